@@ -1,0 +1,82 @@
+// The seam between the model and a device. Above it, nothing dereferences a view.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "backend/operations/all.hpp"
+#include "backend/product.hpp"
+#include "base/function_ref.hpp"
+
+namespace fastmlp {
+
+// Memory that a back end's operations can reach, aligned to a cache line.
+class Device {
+ public:
+  enum Access { device_only, host_too };
+
+  virtual ~Device() = default;
+
+  virtual void* allocate(std::size_t bytes, Access access) = 0;
+  virtual void release(void* memory) noexcept = 0;
+  // Both are ordered after the operations issued so far. When `copy` returns, the host may read.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void clear(void* memory, std::size_t bytes) = 0;
+  // Returns when the operations issued so far are done.
+  virtual void finish() = 0;
+
+  // True if operations can read any host memory in place.
+  bool is_host() const { return is_host_; }
+
+ protected:
+  explicit Device(bool is_host) : is_host_(is_host) {}
+
+ private:
+  bool is_host_;
+};
+
+// How a back end wants work cut up.
+struct Granularity {
+  bool whole_batches;  // one block with everything, in place of blocks that fit a cache
+  Index loss_group_rows;
+};
+
+template <class T>
+class Backend {
+ public:
+  Backend(Device& its_device, Granularity its_granularity)
+      : device(its_device), granularity(its_granularity) {}
+  virtual ~Backend() = default;
+
+  virtual void multiply(const Product<T>& product) = 0;
+
+  template <class Operation>
+  void run(const Operation& operation) {
+    launch(Operations<T>::template index_of<Operation>, &operation, operation.work());
+  }
+
+  // Calls fn(0) … fn(count - 1), in any order and perhaps at once. `cost` is their total, in
+  // multiply-adds. Where there is one block only, the operations inside it share the threads.
+  virtual void for_blocks(Index count, double cost, FunctionRef<void(Index)> fn) = 0;
+
+  // How many blocks would keep the device busy with that much work.
+  virtual int parallelism(double cost) const = 0;
+
+  // Calls `step` that many times, or records it and replays the recording. So it must issue the
+  // same operations each time, and after its first run neither allocate nor copy.
+  virtual void repeat(Index times, FunctionRef<void()> step) = 0;
+
+  Device& device;
+  const Granularity granularity;
+
+ protected:
+  virtual void launch(int kind, const void* operation, Work work) = 0;
+};
+
+// The back end for a device's name. It lives as long as the process.
+template <class T>
+Backend<T>& find_backend(const std::string& device);
+
+bool built_with_cuda();
+
+}  // namespace fastmlp

@@ -1,0 +1,83 @@
+#include "backend/cpu/blas.hpp"
+
+#include <cblas.h>
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <stdexcept>
+
+namespace fastmlp {
+namespace {
+
+#ifdef FASTMLP_BUNDLED_BLAS
+
+// The private copy of OpenBLAS is opened on first use, because opening it starts threads.
+class Blas {
+ public:
+  Blas() { find<decltype(scipy_openblas_set_num_threads)>("scipy_openblas_set_num_threads")(1); }
+
+  std::string description() const {
+    return find<decltype(scipy_openblas_get_config)>("scipy_openblas_get_config")();
+  }
+
+ private:
+  // It lies beside the binary that this code is in.
+  static std::string path() {
+    Dl_info binary;
+    dladdr(reinterpret_cast<void*>(&blas_description), &binary);
+    return std::filesystem::absolute(binary.dli_fname).replace_filename(FASTMLP_BUNDLED_BLAS);
+  }
+
+  static void* checked(void* result) {
+    if (!result) throw std::runtime_error(std::string("cannot load OpenBLAS: ") + dlerror());
+    return result;
+  }
+
+  template <class Function>
+  Function* find(const char* name) const {
+    return reinterpret_cast<Function*>(checked(dlsym(library_, name)));
+  }
+
+  void* library_ = checked(dlopen(path().c_str(), RTLD_NOW | RTLD_LOCAL));
+
+ public:
+  decltype(scipy_cblas_sgemm)* sgemm = find<decltype(scipy_cblas_sgemm)>("scipy_cblas_sgemm");
+  decltype(scipy_cblas_dgemm)* dgemm = find<decltype(scipy_cblas_dgemm)>("scipy_cblas_dgemm");
+};
+
+#else
+
+struct Blas {
+  std::string description() const { return "system BLAS"; }
+
+  decltype(cblas_sgemm)* sgemm = cblas_sgemm;
+  decltype(cblas_dgemm)* dgemm = cblas_dgemm;
+};
+
+#endif
+
+const Blas& blas() {
+  static const Blas instance;
+  return instance;
+}
+
+auto gemm(float) { return blas().sgemm; }
+auto gemm(double) { return blas().dgemm; }
+
+}  // namespace
+
+template <class T>
+void blas_multiply(const Product<T>& p) {
+  const auto narrow = [](Index n) { return static_cast<int>(n); };
+  gemm(T{})(CblasRowMajor, p.transposed == p.left ? CblasTrans : CblasNoTrans,
+            p.transposed == p.right ? CblasTrans : CblasNoTrans, narrow(p.c.rows), narrow(p.c.cols),
+            narrow(p.depth()), 1, p.a.data, narrow(p.a.stride), p.b.data, narrow(p.b.stride),
+            p.accumulate ? 1 : 0, p.c.data, narrow(p.c.stride));
+}
+
+template void blas_multiply(const Product<float>&);
+template void blas_multiply(const Product<double>&);
+
+std::string blas_description() { return blas().description(); }
+
+}  // namespace fastmlp

@@ -1,0 +1,147 @@
+#include "backend/cpu/cpu_backend.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "backend/cpu/blas.hpp"
+#include "backend/cpu/kernel_table.hpp"
+#include "backend/memory.hpp"
+#include "base/thread_pool.hpp"
+
+namespace fastmlp {
+namespace {
+
+class HostDevice final : public Device {
+ public:
+  HostDevice() : Device(true) {}
+
+  void* allocate(std::size_t bytes, Access) override {
+    // Kernels walk down the columns of wide matrices, which takes many small pages.
+    const Index alignment = bytes >= kHugePage / 4 ? kHugePage : 64;
+    const auto size = static_cast<std::size_t>(round_up(static_cast<Index>(bytes), alignment));
+    void* memory = std::aligned_alloc(alignment, size);
+    if (!memory) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    if (alignment == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return memory;
+  }
+  void release(void* memory) noexcept override { std::free(memory); }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+  void clear(void* memory, std::size_t bytes) override { std::memset(memory, 0, bytes); }
+  void finish() override {}
+
+ private:
+  static constexpr Index kHugePage = 2 << 20;
+};
+
+void* product_scratch() {
+  thread_local const auto memory =
+      Buffer<std::byte>::uninitialised(host_device(), kProductScratchBytes);
+  return memory.data();
+}
+
+// The part of a product that gives these rows and columns of c.
+template <class T>
+Product<T> part_of(Product<T> p, Range rows, Range cols) {
+  p.a = p.transposed == p.left ? p.a.col_range(rows) : p.a.row_range(rows);
+  p.b = p.transposed == p.right ? p.b.row_range(cols) : p.b.col_range(cols);
+  p.c = p.c.row_range(rows).col_range(cols);
+  if (p.bias) p.bias += cols.begin;
+  if (p.gate.values) p.gate.values = p.gate.values.row_range(rows).col_range(cols);
+  return p;
+}
+
+template <class T>
+class CpuBackend final : public Backend<T> {
+ public:
+  CpuBackend()
+      : Backend<T>(host_device(), {.whole_batches = false, .loss_group_rows = kRowAlignment}) {}
+
+  void multiply(const Product<T>& p) override {
+    const Index rows = std::max(p.batch_rows, p.c.rows);
+    if (p.batch_rows > 0 && std::min({rows, p.c.cols, p.depth()}) >= isa_.blas_from) {
+      return multiply_with_blas(p);
+    }
+    // With few rows, the time goes into reading b and not into arithmetic.
+    const double cost =
+        static_cast<double>((p.c.rows + 4) * p.c.cols) * static_cast<double>(p.depth());
+    if (const int threads = parallelism(cost); threads > 1) {
+      multiply_in_parts(p, threads, cost);
+    } else {
+      kernels_.multiply(p, product_scratch());
+    }
+    Activation<T> rest = p.activation;
+    if (rest.kind == kRelu && !rest.slope) rest.kind = kLinear;
+    if (!rest.is_identity()) this->run(Activate<T>{p.c, p.c, rest});
+  }
+
+  void for_blocks(Index count, double cost, FunctionRef<void(Index)> fn) override {
+    parallel_for(count, cost * kCostScale, fn);
+  }
+
+  int parallelism(double cost) const override { return threads_for(cost * kCostScale); }
+
+  void repeat(Index times, FunctionRef<void()> step) override {
+    for (Index i = 0; i < times; ++i) step();
+  }
+
+ private:
+  static constexpr double kCostScale = sizeof(T) / sizeof(float);
+
+  void launch(int kind, const void* operation, Work work) override {
+    const auto kernel = kernels_.operations[kind];
+    const int threads = parallelism(work.cost);
+    if (threads == 1) return kernel(operation, {0, work.items});
+    const Index length = round_up(ceil_div(work.items, 2 * threads), work.grain);
+    for_blocks(ceil_div(work.items, length), work.cost,
+               [&](Index i) { kernel(operation, Range{0, work.items}.piece(i, length)); });
+  }
+
+  // The tiles sum each cell in one order, so the cut does not show in the result.
+  void multiply_in_parts(const Product<T>& p, int threads, double cost) {
+    const Range rows{0, p.c.rows}, cols{0, p.c.cols};
+    const Index panel = 8 * kLine<T>;
+    const Index width = round_up(ceil_div(cols.end, threads), panel);
+    const Index across = ceil_div(cols.end, width);
+    const Index height = round_up(ceil_div(rows.end, ceil_div(threads, across)), kRowAlignment);
+    for_blocks(across * ceil_div(rows.end, height), cost, [&](Index i) {
+      kernels_.multiply(part_of(p, rows.piece(i / across, height), cols.piece(i % across, width)),
+                        product_scratch());
+    });
+  }
+
+  void multiply_with_blas(const Product<T>& p) {
+    blas_multiply(p);
+    if (p.gate.values) return this->run(ApplyGate<T>{p.c, p.c, p.gate});
+    this->run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
+  }
+
+  const InstructionSet& isa_ = instruction_set();
+  const Kernels<T>& kernels_ = isa_.template kernels<T>();
+};
+
+}  // namespace
+
+// Never destroyed, because threads release their scratch memory as they exit.
+Device& host_device() {
+  static Device& device = *new HostDevice;
+  return device;
+}
+
+template <class T>
+Backend<T>& cpu_backend() {
+  static CpuBackend<T> backend;
+  return backend;
+}
+
+template Backend<float>& cpu_backend();
+template Backend<double>& cpu_backend();
+
+}  // namespace fastmlp

@@ -1,0 +1,45 @@
+// What each instruction set's build of kernels/ provides.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/product.hpp"
+
+namespace fastmlp {
+
+// Working memory that `multiply` needs, aligned to a cache line.
+inline constexpr Index kProductScratchBytes = 256 << 10;
+
+template <class T>
+struct Kernels {
+  // Applies the bias, the gate and a plain ReLU, and leaves any other activation to the caller.
+  void (*multiply)(const Product<T>& product, void* scratch);
+  void (*const* operations)(const void* operation, Range items);  // as `Operations` lists them
+  // Runs multiply-adds on registers alone, and returns how many it ran.
+  Index (*saturate)(Index rounds);
+};
+
+struct InstructionSet {
+  const char* name;
+  // The least that each of a product's three sizes must be for BLAS to be faster than the tiles.
+  Index blas_from;
+  Kernels<float> float32;
+  Kernels<double> float64;
+
+  template <class T>
+  const Kernels<T>& kernels() const {
+    if constexpr (sizeof(T) == 4) {
+      return float32;
+    } else {
+      return float64;
+    }
+  }
+};
+
+// The widest one that this CPU runs, unless FASTMLP_ISA names another.
+const InstructionSet& instruction_set();
+
+std::vector<std::string> supported_instruction_sets();
+
+}  // namespace fastmlp

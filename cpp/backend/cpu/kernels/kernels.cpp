@@ -1,0 +1,44 @@
+// The only file that is compiled once per instruction set.
+#include "backend/cpu/kernels/multiply.hpp"
+#include "backend/cpu/kernels/vector_lanes.hpp"
+#include "backend/operations/all.hpp"
+
+namespace fastmlp::FASTMLP_ISA {
+namespace {
+
+template <class T, class Operation>
+__attribute__((flatten)) void run(const void* operation, Range items) {
+  (*static_cast<const Operation*>(operation))(VectorLanes<T>{}, items);
+}
+
+template <class T, class List>
+struct OperationTable;
+
+template <class T, class... Listed>
+struct OperationTable<T, TypeList<Listed...>> {
+  static constexpr void (*entries[])(const void*, Range) = {run<T, Listed>...};
+};
+
+template <class T>
+__attribute__((flatten)) Index saturate(Index rounds) {
+  constexpr int kChains = 12;  // enough independent sums to fill every pipeline
+  volatile T opaque = 0.5;
+  const Vector<T> half(opaque);
+  Tile<T, 1, kChains> tile;
+  tile.each([&](Vector<T>& sum, int, Index) { sum = Vector<T>(opaque); });
+  for (Index i = 0; i < rounds; ++i) {
+    tile.each([&](Vector<T>& sum, int, Index) { sum = fma(sum, half, half); });
+  }
+  tile.each([&](Vector<T>& sum, int, Index) { opaque = reduce_add(sum); });
+  return rounds * kChains * kLanes<T>;
+}
+
+template <class T>
+constexpr Kernels<T> kKernels{multiply<T>, OperationTable<T, Operations<T>>::entries, saturate<T>};
+
+}  // namespace
+
+extern constinit const InstructionSet table{kTarget.name, kTarget.blas_from, kKernels<float>,
+                                            kKernels<double>};
+
+}  // namespace fastmlp::FASTMLP_ISA

@@ -1,0 +1,146 @@
+// Register tiles: a few rows by a few vectors of c, summed over a stretch of the depth.
+// Every tile adds a cell's terms one by one, in the same order. So a row's result depends neither
+// on the tile's shape nor on its neighbours, and leaving out terms that are zero changes nothing.
+#pragma once
+
+#include "backend/cpu/kernels/target.hpp"
+#include "backend/operations/activate.hpp"
+
+#define FASTMLP_UNROLL _Pragma("GCC unroll 16")
+
+namespace fastmlp::FASTMLP_ISA {
+
+// A column panel of a product, over one stretch of the depth.
+template <class T>
+struct Panel {
+  Index rows, depth;
+  const T* a;
+  Index a_row_step, a_depth_step;
+  const T* b;
+  Index b_stride;
+  T* c;
+  Index c_stride;
+  const T* start;  // what the sums start from: a bias (of stride 0), c itself, or null for zeros
+  Index start_stride;
+  bool relu;  // this and the gate are set on the last stretch only
+  Gate<T> gate;
+};
+
+template <class T, int Rows, int Vectors>
+struct Tile {
+  using V = Vector<T>;
+
+  V sums[Rows][Vectors];
+
+  template <class F>
+  FASTMLP_INLINE void each(F fn) {
+    FASTMLP_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      FASTMLP_UNROLL
+      for (int v = 0; v < Vectors; ++v) fn(sums[r][v], r, v * kLanes<T>);
+    }
+  }
+
+  FASTMLP_INLINE void begin(const Panel<T>& p, Index row) {
+    if (!p.start) return each([](V& sum, int, Index) { sum = V(0); });
+    const Index stride = p.start_stride;
+    const T* start = p.start + row * stride;
+    each([&](V& sum, int r, Index col) { sum = load(start + r * stride + col); });
+  }
+
+  // Adds the outer product of a column of a and a row of b.
+  FASTMLP_INLINE void add(const T* a, Index a_row_step, const T* b) {
+    V b_row[Vectors];
+    FASTMLP_UNROLL
+    for (int v = 0; v < Vectors; ++v) b_row[v] = load(b + v * kLanes<T>);
+    FASTMLP_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const V factor(a[r * a_row_step]);
+      FASTMLP_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(factor, b_row[v], sums[r][v]);
+    }
+  }
+
+  FASTMLP_INLINE void end(const Panel<T>& p, Index row) {
+    const Index stride = p.c_stride;
+    T* c = p.c + row * stride;
+    const auto write = [&](auto finish) {
+      each([&](V& sum, int r, Index col) {
+        finish(sum, r, col).store_unaligned(c + r * stride + col);
+      });
+    };
+    if (p.gate.values) {
+      const Gate<T> gate = p.gate;
+      write([&](V sum, int r, Index col) {
+        return gate.apply(sum, load(gate.values.row(row + r) + col));
+      });
+    } else if (p.relu) {
+      write([](V sum, int, Index) { return Relu::at(sum).value; });
+    } else {
+      write([](V sum, int, Index) { return sum; });
+    }
+  }
+};
+
+template <class T, int Rows, int Vectors>
+__attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range rows) {
+  const Index a_row_step = p.a_row_step, a_depth_step = p.a_depth_step, b_stride = p.b_stride;
+  for (Index row = rows.begin; row < rows.end; row += Rows) {
+    Tile<T, Rows, Vectors> tile;
+    tile.begin(p, row);
+    const T *a = p.a + row * a_row_step, *b = p.b;
+    Index left = p.depth;
+    do {
+      tile.add(a, a_row_step, b);
+      a += a_depth_step;
+      b += b_stride;
+    } while (--left);
+    tile.end(p, row);
+  }
+}
+
+// A tile of one row needs this many vectors to hide the latency of a multiply-add.
+inline constexpr int kRowVectors = 8;
+
+template <class T>
+void dense_panel(const Panel<T>& p, Index vectors) {
+  if (p.rows == 1) {
+    return with_constant<kRowVectors>(vectors, [&](auto v) { dense_tiles<T, 1, v>(p, {0, 1}); });
+  }
+  with_constant<kTarget.tile_vectors>(vectors, [&](auto v) {
+    constexpr int kVectors = v, kRows = kTarget.tile_rows[kVectors];
+    const Index whole = p.rows / kRows * kRows;
+    if (whole > 0) dense_tiles<T, kRows, kVectors>(p, {0, whole});
+    with_constant<kRows - 1>(p.rows - whole,
+                             [&](auto r) { dense_tiles<T, r, kVectors>(p, {whole, p.rows}); });
+  });
+}
+
+// The terms of a row, in a stretch of the depth, whose factor from a is not zero.
+using TermMask = std::uint64_t;
+inline constexpr Index kMaskTerms = 64;
+
+// One row at a time, visiting only the terms in its mask. Each multiply-add needs a load, so this
+// pays only while the stretch of b stays in the first-level cache.
+template <class T, int Vectors>
+__attribute__((noinline, flatten)) void sparse_tiles(const Panel<T>& p, const TermMask* masks) {
+  const Index a_depth_step = p.a_depth_step, b_stride = p.b_stride;
+  const T* b = p.b;
+  for (Index row = 0; row < p.rows; ++row) {
+    Tile<T, 1, Vectors> tile;
+    tile.begin(p, row);
+    const T* a = p.a + row * p.a_row_step;
+    for (TermMask mask = masks[row]; mask != 0; mask &= mask - 1) {
+      const Index k = __builtin_ctzll(mask);
+      tile.add(a + k * a_depth_step, 0, b + k * b_stride);
+    }
+    tile.end(p, row);
+  }
+}
+
+template <class T>
+void sparse_panel(const Panel<T>& p, Index vectors, const TermMask* masks) {
+  with_constant<kRowVectors>(vectors, [&](auto v) { sparse_tiles<T, v>(p, masks); });
+}
+
+}  // namespace fastmlp::FASTMLP_ISA

@@ -1,0 +1,142 @@
+// The lanes of backend/operations/lanes.hpp, as a CPU's vector.
+#pragma once
+
+#include "backend/cpu/kernels/target.hpp"
+
+namespace fastmlp::FASTMLP_ISA {
+
+// Neighbouring cells of a row or, in a matrix of one column, of that column.
+template <class T>
+struct VectorAt {
+  using V = Vector<T>;
+
+  Index row, col;
+  Index count;  // cells from here to the end, which may be more than a vector's worth
+  bool down;
+
+  FASTMLP_INLINE V keep(V v, T fill) const {
+    return count >= kLanes<T> ? v : first_lanes(v, count, fill);
+  }
+  FASTMLP_INLINE V load(Matrix<const T> m) const { return V::load_unaligned(m.row(row) + col); }
+  FASTMLP_INLINE void store(Matrix<T> m, V v) const {
+    keep(v, 0).store_unaligned(m.row(row) + col);
+  }
+  FASTMLP_INLINE V per_column(const T* p) const {
+    return down ? V(*p) : V::load_unaligned(p + col);
+  }
+  FASTMLP_INLINE void set_column(T* p, V v) const { keep(v, 0).store_unaligned(p + col); }
+  FASTMLP_INLINE V per_row(const T* p) const {
+    return down ? V::load_unaligned(p + row) : V(p[row]);
+  }
+  FASTMLP_INLINE V columns() const { return lane_numbers<T>() + V(static_cast<T>(col)); }
+  FASTMLP_INLINE VectorAt in_row(Index r) const { return {r, col, count, down}; }
+
+  template <class F>
+  FASTMLP_INLINE V generate(F fn) const {
+    alignas(64) T cells[kLanes<T>];
+    const auto r = static_cast<std::uint32_t>(row), c = static_cast<std::uint32_t>(col);
+    if (down) {
+      for (std::uint32_t i = 0; i < kLanes<T>; ++i) cells[i] = fn(r + i, c);
+    } else {
+#pragma GCC unroll 1  // unrolled, GCC would not vectorise it
+      for (std::uint32_t i = 0; i < kLanes<T>; ++i) cells[i] = fn(r, c + i);
+    }
+    return V::load_aligned(cells);
+  }
+};
+
+// The one cell of a row in a matrix of one column, where a vector would spill into the next rows.
+template <class T>
+struct LoneAt {
+  using V = Vector<T>;
+
+  Index row, col;
+
+  FASTMLP_INLINE V keep(V v, T fill) const { return first_lanes(v, 1, fill); }
+  FASTMLP_INLINE V load(Matrix<const T> m) const { return V(m.row(row)[col]); }
+  FASTMLP_INLINE void store(Matrix<T> m, V v) const { m.row(row)[col] = v.get(0); }
+  FASTMLP_INLINE V per_column(const T* p) const { return V(p[col]); }
+  FASTMLP_INLINE void set_column(T* p, V v) const { p[col] = v.get(0); }
+  FASTMLP_INLINE V columns() const { return V(static_cast<T>(col)); }
+  FASTMLP_INLINE LoneAt in_row(Index r) const { return {r, col}; }
+};
+
+template <class T>
+struct VectorLanes {
+  using Value = Vector<T>;
+  static constexpr Index kWidth = kLanes<T>;
+
+  template <class F>
+  FASTMLP_INLINE void along(Index row, Range cols, F fn) const {
+    if (cols.end == 1) return fn(LoneAt<T>{row, 0});
+    Index c = cols.begin;
+    for (; c + kWidth <= cols.end; c += kWidth) fn(VectorAt<T>{row, c, kWidth, false});
+    if (c < cols.end) fn(VectorAt<T>{row, c, cols.end - c, false});
+  }
+
+  template <class F>
+  FASTMLP_INLINE void over(Range rows, Index cols, F fn) const {
+    if (cols == 1) {
+      for (Index r = rows.begin; r < rows.end; r += kWidth)
+        fn(VectorAt<T>{r, 0, rows.end - r, true});
+      return;
+    }
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      for (Index c = 0; c < cols; c += kWidth) fn(VectorAt<T>{r, c, cols - c, false});
+    }
+  }
+
+  template <class F>
+  FASTMLP_INLINE void each(Index count, F fn) const {
+    for (Index i = 0; i < count; ++i) fn(i);
+  }
+
+  // Runs of a fixed length compile to vector code; the last one overlaps the one before it.
+  template <class F>
+  FASTMLP_INLINE void convert(Index count, T* to, F fn) const {
+    if (count >= kWidth) return convert_runs<kWidth>(count, to, fn);
+    if (count >= 4) return convert_runs<4>(count, to, fn);
+    to[0] = fn(0);
+    if (count > 1) convert_runs<2>(count, to, fn);
+  }
+
+  FASTMLP_INLINE T sum(Value v) const { return reduce_add(v); }
+  FASTMLP_INLINE T max(Value v) const { return reduce_max(v); }
+  template <std::floating_point Number>
+  FASTMLP_INLINE Number sum(Number x) const {
+    return x;
+  }
+
+  FASTMLP_INLINE bool leads() const { return true; }
+  FASTMLP_INLINE void wait() const {}
+
+  FASTMLP_INLINE void clear_padding(Matrix<T> m, Index row) const {
+    const Index whole = m.cols / kWidth * kWidth;
+    if (m.cols > 1 && whole < m.cols) Value(0).store_unaligned(m.row(row) + whole);
+  }
+
+  FASTMLP_INLINE void prefetch(const char* address, Index bytes) const {
+    for (Index offset = 0; offset < bytes; offset += 64) __builtin_prefetch(address + offset);
+    __builtin_prefetch(address + bytes - 1);
+  }
+
+  FASTMLP_INLINE void report(Index* slot, Index position) const {
+    Index seen = __atomic_load_n(slot, __ATOMIC_RELAXED);
+    while (position < seen && !__atomic_compare_exchange_n(slot, &seen, position, true,
+                                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
+  }
+
+ private:
+  template <Index Length, class F>
+  FASTMLP_INLINE void convert_runs(Index count, T* to, F fn) const {
+    for (Index start = 0; start < count; start += Length) {
+      const Index first = at_most(start, count - Length);
+      T run[Length];
+      for (Index i = 0; i < Length; ++i) run[i] = fn(first + i);
+      __builtin_memcpy(to + first, run, sizeof run);
+    }
+  }
+};
+
+}  // namespace fastmlp::FASTMLP_ISA

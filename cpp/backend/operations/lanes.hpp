@@ -1,0 +1,68 @@
+// Everything but the matrix product is written once, as an operation that any back end can run:
+//
+//   struct Operation {
+//     Work work() const;
+//     template <class L> void operator()(L lanes, Range items) const;
+//   };
+//
+// Items (rows, strips of columns, …) are independent of each other. `lanes` spreads the cells of
+// an item over a CPU's vector or a GPU's warp:
+//
+//   L::Value                              a vector, or a thread's own number
+//   lanes.along(row, cols, fn)            fn(at) across one row
+//   lanes.over(rows, cols, fn)            fn(at) over a block of cells, in no particular order
+//   lanes.each(count, fn)                 fn(index), one index at a time
+//   lanes.convert(count, to, fn)          to[i] = fn(i), for a pure fn that reads contiguous memory
+//   lanes.wait()                          lets lanes read what other lanes have written
+//   lanes.prefetch(address, bytes)        a hint
+//   lanes.sum(v), lanes.max(v)            reduce over the lanes; every lane gets the result
+//   lanes.leads()                         true in one lane, which writes an item's scalar results
+//   lanes.clear_padding(matrix, row)      call before filling a row through `each`
+//   lanes.report(slot, position)          *slot = min(*slot, position), atomically
+//
+//   at.load(m), at.store(m, v)            the cells of matrix m; a store zeroes the padding
+//   at.per_column(p), at.set_column(p, v) the entries of a vector with one per column
+//   at.per_row(p)                         the entries of a vector with one per row
+//   at.keep(v, fill)                      v, with `fill` in the lanes that hold no cell
+//   at.generate(fn)                       fn(row, column) for each cell
+//   at.columns()                          the cells' column numbers (with `along` only)
+//   at.in_row(r)                          the same columns in another row (with `along` only)
+#pragma once
+
+#include "base/view.hpp"
+#include "formulas/scalar.hpp"
+
+namespace fastmlp {
+
+struct Work {
+  Index items = 0;
+  double cost = 0;  // in multiply-adds of a matrix product that take as long
+  Index grain = 1;  // ranges of items start at a multiple of this
+};
+
+// The work of an operation whose items are the rows of `m`.
+template <class T>
+Work work_by_rows(Matrix<T> m, double cost_per_cell) {
+  return {m.rows, cost_per_cell * static_cast<double>(m.rows * m.stride), kRowAlignment};
+}
+
+// A run of a flat buffer, cut into strips that are each summed into a partial result of their own,
+// so that the order of a sum never depends on the thread count.
+struct Strips {
+  static constexpr Index kLength = 2048;
+
+  Index size = 0;  // a whole number of cache lines
+
+  FASTMLP_INLINE Index count() const { return ceil_div(size, kLength); }
+  Work work(double cost_per_cell) const {
+    return {count(), cost_per_cell * static_cast<double>(size)};
+  }
+
+  // fn(at) over the cells of `strips`; `at.per_column` then indexes the flat buffer.
+  template <class L, class F>
+  FASTMLP_INLINE void visit(L lanes, Range strips, F fn) const {
+    lanes.along(0, Range{strips.begin * kLength, at_most(strips.end * kLength, size)}, fn);
+  }
+};
+
+}  // namespace fastmlp

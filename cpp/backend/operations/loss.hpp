@@ -1,0 +1,148 @@
+// Operations that turn outputs and targets into a loss and its gradient.
+#pragma once
+
+#include "backend/operations/softmax.hpp"
+#include "formulas/losses.hpp"
+
+namespace fastmlp {
+
+// What every loss reads and writes. An item is a group of rows, with a partial sum of its own.
+template <class T>
+struct LossBlock {
+  Matrix<const T> outputs, targets;
+  const T* weights;  // per row; null for ones
+  Matrix<T> gradient;
+  double* sums;  // each group adds Σ weight · loss · `scale`
+  Index group_rows;
+  double scale;
+  Index batch_rows;  // the gradient is that of the sums divided by this
+
+  Work work(double cost_per_cell) const {
+    return {ceil_div(outputs.rows, group_rows), work_by_rows(outputs, cost_per_cell).cost};
+  }
+
+  // `group_loss(rows, gradient_factor)` returns the group's Σ weight · loss.
+  template <class L, class F>
+  FASTMLP_INLINE void each_group(L lanes, Range groups, F group_loss) const {
+    const auto factor = static_cast<T>(scale / static_cast<double>(batch_rows));
+    for (Index g = groups.begin; g < groups.end; ++g) {
+      const T sum = group_loss(Range{0, outputs.rows}.piece(g, group_rows), factor);
+      if (lanes.leads()) sums[g] += scale * sum;
+    }
+  }
+};
+
+template <class T>
+struct CellLoss {
+  LossBlock<T> block;
+  int kind;
+  const T* knobs;  // per column
+
+  Work work() const { return block.work(30); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range groups) const {
+    using V = typename L::Value;
+    const LossBlock<T> b = block;
+    CellLosses::visit(kind, [&](auto formula) {
+      b.each_group(lanes, groups, [&](Range rows, T factor) {
+        V sum(0);
+        lanes.over(rows, b.outputs.cols, [&](auto at) {
+          const V weight = b.weights ? at.per_row(b.weights) : V(1);
+          const auto cell =
+              formula.at(at.load(b.outputs), at.load(b.targets), at.per_column(knobs));
+          sum += at.keep(weight * cell.loss, 0);
+          at.store(b.gradient, weight * V(factor) * cell.gradient);
+        });
+        return lanes.sum(sum);
+      });
+    });
+  }
+};
+
+// From logits. Targets are one column of class labels, or rows of probabilities.
+template <class T>
+struct CrossEntropy {
+  LossBlock<T> block;
+  bool labels;
+  T smoothing;
+
+  Work work() const { return block.work(60); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range groups) const {
+    const CrossEntropy self = *this;
+    self.block.each_group(lanes, groups,
+                          [&](Range rows, T factor) { return self.group(lanes, rows, factor); });
+  }
+
+ private:
+  // A row's loss is mass · log Σ exp(z - largest) - Σ target · (z - largest), with mass = Σ target.
+  template <class L>
+  FASTMLP_INLINE T group(L lanes, Range rows, T factor) const {
+    using V = typename L::Value;
+    const Range cols{0, block.outputs.cols};
+    const V kept(1 - smoothing), spread(smoothing / static_cast<T>(cols.end));
+    // Kept per row, so that one vector logarithm serves the whole group.
+    alignas(64) T normalisers[kRowAlignment] = {}, masses[kRowAlignment] = {};
+    V sum(0);
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const auto row = exponentiate(lanes, block.outputs, block.gradient, r);
+      const T weight = block.weights ? block.weights[r] : 1;
+      const V label(block.targets.row(r)[0]);
+      const auto target = [&](auto at) {
+        const V raw = labels ? select(at.columns() == label, V(1), V(0)) : at.load(block.targets);
+        return at.keep(mul_add(raw, kept, spread), 0);
+      };
+      T mass = 1;
+      if (!labels) {
+        V total(0);
+        lanes.along(r, cols, [&](auto at) { total += target(at); });
+        mass = lanes.sum(total);
+      }
+      const V share(mass / row.sum);
+      lanes.along(r, cols, [&](auto at) {
+        const V t = target(at);
+        sum -= at.keep(V(weight) * t * (at.load(block.outputs) - V(row.largest)), 0);
+        at.store(block.gradient, V(weight * factor) * (at.load(block.gradient) * share - t));
+      });
+      normalisers[r - rows.begin] = row.sum;
+      masses[r - rows.begin] = weight * mass;
+    }
+    lanes.along(0, Range{0, rows.size()}, [&](auto at) {
+      sum += at.keep(at.per_column(masses) * log(at.per_column(normalisers)), 0);
+    });
+    return lanes.sum(sum);
+  }
+};
+
+// Outputs are the means and then the log-variances. The constant ½ log 2π is left out.
+template <class T>
+struct GaussianLoss {
+  LossBlock<T> block;
+
+  Work work() const { return block.work(100); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range groups) const {
+    const Index targets = block.targets.cols;
+    block.each_group(lanes, groups, [&](Range rows, T factor) {
+      T sum = 0;
+      for (Index r = rows.begin; r < rows.end; ++r) {
+        const T weight = block.weights ? block.weights[r] : 1;
+        lanes.clear_padding(block.gradient, r);
+        lanes.each(targets, [&](Index c) {
+          const T error = block.outputs.row(r)[c] - block.targets.row(r)[c];
+          const T log_variance = block.outputs.row(r)[targets + c];
+          const T pull = error * static_cast<T>(exp(static_cast<double>(-log_variance)));
+          sum += weight * (log_variance + pull * error) / 2;
+          block.gradient.row(r)[c] = weight * factor * pull;
+          block.gradient.row(r)[targets + c] = weight * factor * (1 - pull * error) / 2;
+        });
+      }
+      return lanes.sum(sum);
+    });
+  }
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/view.hpp"
+
+namespace fastmlp {
+
+// The first invalid cell (row · columns + column) met in each array, as InvalidCell::Array counts.
+struct Faults {
+  static constexpr Index kNone = INT64_MAX;
+
+  Index first[3] = {kNone, kNone, kNone};
+
+  FASTMLP_INLINE bool any() const { return (first[0] & first[1] & first[2]) != kNone; }
+};
+
+// Whatever changes from one training step to the next. It lives in the back end's memory and only
+// operations write it, so that a GPU can replay a recorded step without asking the host.
+struct StepState {
+  std::uint64_t seed = 0;
+  Index step = 0;    // updates made so far
+  Index cursor = 0;  // rows of this pass that are done
+
+  double rate = 0, adam_step_size = 0, adam_epsilon = 0;
+  double gradient_scale = 1;  // from clipping
+
+  double loss_sum = 0;    // over the rows before `cursor`
+  double first_loss = 0;  // of the pass's first batch
+  Faults faults;
+};
+
+}  // namespace fastmlp

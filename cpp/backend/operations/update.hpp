@@ -1,0 +1,154 @@
+// The operations of a training step that come before and after the gradient.
+#pragma once
+
+#include "backend/operations/lanes.hpp"
+#include "backend/operations/step_state.hpp"
+#include "formulas/updates.hpp"
+
+namespace fastmlp {
+
+// Partial sums in the back end's memory.
+struct Partials {
+  double* data = nullptr;
+  Index count = 0;
+
+  template <class L>
+  FASTMLP_INLINE double total(L lanes) const {
+    double sum = 0;
+    lanes.each(count, [&](Index i) { sum += data[i]; });
+    return lanes.sum(sum);
+  }
+};
+
+// Works out the step's learning rate.
+struct BeginStep {
+  StepState* state;
+  UpdateRule rule;
+  Schedule schedule;
+  double origin, position_per_row;  // the schedule's position at a cursor
+  double length;                    // how far the step moves it
+
+  Work work() const { return {1, 0}; }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range) const {
+    if (!lanes.leads()) return;
+    const double from = origin + static_cast<double>(state->cursor) * position_per_row;
+    state->rate = rule.rate * schedule.factor(from, from + length);
+    if (rule.kind == UpdateRule::sgd) return;
+    const auto t = static_cast<double>(state->step + 1);
+    const double correction2 = sqrt(1 - std::pow(rule.beta2, t));
+    state->adam_step_size = state->rate * correction2 / (1 - std::pow(rule.beta1, t));
+    state->adam_epsilon = rule.epsilon * (rule.epsilon_before_correction ? 1 : correction2);
+  }
+};
+
+// Scales the gradient down to a norm of at most `limit`.
+struct ClipGradient {
+  StepState* state;
+  Partials squares;
+  double limit;
+
+  Work work() const { return {1, 0}; }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range) const {
+    const double norm = sqrt(squares.total(lanes));
+    // An overflowed norm would scale the gradient to zero, and hide the divergence.
+    if (lanes.leads()) state->gradient_scale = no_more_than(limit / (norm + 1e-6), 1.0) + 0 * norm;
+  }
+};
+
+template <class T>
+struct Update {
+  Strips strips;
+  T* weights;
+  const T* gradient;
+  T *moment1, *moment2;
+  UpdateRule rule;
+  const StepState* state;
+  double rate_scale, decay_scale;
+
+  Work work() const { return strips.work(24); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    using V = typename L::Value;
+    if (state->faults.any()) return;  // a batch with an invalid cell teaches nothing
+    const Update self = *this;
+    const auto value = [](double x) { return V(static_cast<T>(x)); };
+    const double rate = state->rate * rate_scale;
+    const double weight_decay = rule.weight_decay * decay_scale;
+    const bool decoupled = rule.kind == UpdateRule::adamw;
+    const V scale = value(state->gradient_scale), decay = value(decoupled ? 0 : weight_decay);
+    const auto pull = [&](auto at, V weight) {
+      return mul_add(decay, weight, scale * at.per_column(self.gradient));
+    };
+    if (rule.kind == UpdateRule::sgd) {
+      const SgdStep<V> step{value(rate), value(rule.beta1), rule.nesterov};
+      return strips.visit(lanes, items, [&](auto at) {
+        const V weight = at.per_column(self.weights);
+        V velocity = self.moment1 ? at.per_column(self.moment1) : V(0);
+        at.set_column(self.weights, step(weight, pull(at, weight), velocity));
+        if (self.moment1) at.set_column(self.moment1, velocity);
+      });
+    }
+    const AdamStep<V> step{value(state->adam_step_size * rate_scale), value(state->adam_epsilon),
+                           value(decoupled ? 1 - rate * weight_decay : 1), value(1 - rule.beta1),
+                           value(1 - rule.beta2)};
+    strips.visit(lanes, items, [&](auto at) {
+      const V weight = at.per_column(self.weights);
+      V mean = at.per_column(self.moment1), square = at.per_column(self.moment2);
+      at.set_column(self.weights, step(weight, pull(at, weight), mean, square));
+      at.set_column(self.moment1, mean);
+      at.set_column(self.moment2, square);
+    });
+  }
+};
+
+// An exponential moving average that forgets faster at first, so that it leaves the start behind.
+template <class T>
+struct Average {
+  Strips strips;
+  const T* weights;
+  T* average;
+  double decay;
+  const StepState* state;
+
+  Work work() const { return strips.work(8); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    const Average self = *this;
+    const auto t = static_cast<double>(state->step);
+    const typename L::Value gain(static_cast<T>(1 - no_more_than(t / (t + 9), decay)));
+    strips.visit(lanes, items, [&](auto at) {
+      const auto old = at.per_column(self.average);
+      at.set_column(self.average, mul_add(gain, at.per_column(self.weights) - old, old));
+    });
+  }
+};
+
+// Books the batch's loss, clears the partial sums and moves on to the next batch.
+struct EndStep {
+  StepState* state;
+  Partials losses, squared_weights;
+  double penalty;  // per unit of Σ weight²
+  Index rows;
+
+  Work work() const { return {1, 0}; }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range) const {
+    double sum = losses.total(lanes);
+    lanes.each(losses.count, [&](Index i) { losses.data[i] = 0; });
+    if (penalty > 0) sum += penalty * static_cast<double>(rows) * squared_weights.total(lanes);
+    if (!lanes.leads() || state->faults.any()) return;
+    if (state->cursor == 0 && rows > 0) state->first_loss = sum / static_cast<double>(rows);
+    state->loss_sum += sum;
+    state->cursor += rows;
+    state->step += 1;
+  }
+};
+
+}  // namespace fastmlp

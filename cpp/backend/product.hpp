@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backend/operations/activate.hpp"
+
+namespace fastmlp {
+
+// c = a · b and what follows it. At most one of `activation` and `gate` is set.
+template <class T>
+struct Product {
+  enum Transposed { neither, left, right };
+
+  Matrix<const T> a, b;  // as stored
+  Matrix<T> c;
+  Transposed transposed = neither;
+  bool accumulate = false;  // add to c; not together with a bias
+  const T* bias = nullptr;
+  Activation<T> activation = {};
+  Gate<T> gate = {};
+  // Rows of the whole batch, when c holds a block of them. A choice that changes the rounding
+  // goes by this, so that results do not depend on how the batch was cut.
+  Index batch_rows = 0;
+
+  FASTMLP_INLINE Index depth() const { return transposed == left ? a.rows : a.cols; }
+};
+
+}  // namespace fastmlp

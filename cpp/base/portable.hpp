@@ -1,0 +1,9 @@
+#pragma once
+
+// Marks code that is shared by every instruction set and by the GPU. It must always be inlined: an
+// out-of-line copy compiled with AVX-512 could become the one that every caller links.
+#ifdef __CUDACC__
+#define FASTMLP_INLINE __host__ __device__ __forceinline__
+#else
+#define FASTMLP_INLINE __attribute__((always_inline)) inline
+#endif

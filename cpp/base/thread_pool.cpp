@@ -1,0 +1,240 @@
+#include "base/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/cpu_count.hpp"
+#include "base/float_mode.hpp"
+
+namespace fastmlp {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+// Multiply-adds (a few microseconds) that make it worth calling on one more thread.
+constexpr double kCostPerThread = 500'000;
+
+void cpu_relax() {
+#if defined(__x86_64__)
+  _mm_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
+// Where the caller and one helper meet. A waiter spins briefly, and then sleeps.
+class Mailbox {
+ public:
+  enum State { idle, offered, working };
+
+  void set(State state) {
+    state_.store(state);
+    if (sleepers_.load() == 0) return;
+    {
+      const std::lock_guard in_step_with_sleeper(mutex_);
+    }
+    changed_.notify_all();
+  }
+
+  bool take_offer(State next) {
+    State expected = offered;
+    return state_.compare_exchange_strong(expected, next);
+  }
+
+  void await(State wanted) {
+    const auto reached = [&] { return state_.load() == wanted; };
+    if (reached()) return;
+    for (const auto deadline = Clock::now() + kSpin; Clock::now() < deadline; cpu_relax()) {
+      if (reached()) return;
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, reached);
+    --sleepers_;
+  }
+
+ private:
+  static constexpr auto kSpin = 200us;
+
+  std::atomic<State> state_ = idle;
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
+
+// One thread's place in the pool. A thread starts on the same blocks every time, which keeps their
+// data in its cache, and then claims what the others have left.
+struct Seat {
+  alignas(128) Mailbox mailbox;
+  alignas(128) std::atomic<Index> next = 0;
+  Index end = 0;
+};
+
+// Notices when helpers cost more time than they save, as when one is preempted in the middle of a
+// block, and then keeps the caller on its own for long enough to make that loss small.
+class Ledger {
+ public:
+  bool resting() const {
+    const auto until = rest_until_.load(std::memory_order_relaxed);
+    return until != Clock::time_point{} && Clock::now() < until;
+  }
+
+  void record(Clock::duration saved, Clock::time_point now) {
+    balance_ = std::min<Clock::duration>(balance_ + saved, kMostCredit);
+    Clock::time_point until;
+    if (balance_ < -kMostDebt) {
+      until = now + std::min<Clock::duration>(-balance_ * 16, 500ms);
+      balance_ = {};
+    }
+    rest_until_.store(until, std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr auto kMostCredit = 20ms, kMostDebt = 1ms;
+
+  Clock::duration balance_{};
+  std::atomic<Clock::time_point> rest_until_{};
+};
+
+class Pool {
+ public:
+  bool available() const { return !taken_.load(std::memory_order_relaxed) && !ledger_.resting(); }
+
+  bool try_run(Index blocks, int threads, FunctionRef<void(Index)> fn) {
+    if (taken_.exchange(true, std::memory_order_acquire)) return false;
+    const auto release = [](std::atomic<bool>* taken) {
+      taken->store(false, std::memory_order_release);
+    };
+    const std::unique_ptr<std::atomic<bool>, decltype(release)> hold(&taken_, release);
+    hire(threads);
+    run(blocks, threads, fn);
+    if (failed_.load(std::memory_order_relaxed)) {
+      failed_ = false;
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
+    return true;
+  }
+
+ private:
+  void hire(int threads) {
+    if (seats_.empty()) seats_.push_back(std::make_unique<Seat>());
+    while (std::ssize(seats_) < threads) {
+      auto seat = std::make_unique<Seat>();
+      std::thread(&Pool::serve, this, &seat->mailbox, static_cast<int>(seats_.size())).detach();
+      seats_.push_back(std::move(seat));
+    }
+  }
+
+  void run(Index blocks, int threads, FunctionRef<void(Index)> fn) {
+    const auto start = Clock::now();
+    fn_ = fn;
+    threads_ = threads;
+    for (int t = 0; t < threads; ++t) {
+      seats_[t]->next.store(blocks * t / threads, std::memory_order_relaxed);
+      seats_[t]->end = blocks * (t + 1) / threads;
+    }
+    for (int t = 1; t < threads; ++t) seats_[t]->mailbox.set(Mailbox::offered);
+    const Index own_blocks = work(0);
+    const auto own_time = Clock::now() - start;
+    // Nobody waits for a helper that has not arrived: its offer is withdrawn.
+    for (int t = 1; t < threads; ++t) {
+      if (!seats_[t]->mailbox.take_offer(Mailbox::idle)) seats_[t]->mailbox.await(Mailbox::idle);
+    }
+    const auto end = Clock::now();
+    ledger_.record(own_time * blocks / std::max<Index>(own_blocks, 1) - (end - start), end);
+  }
+
+  [[noreturn]] void serve(Mailbox* mailbox, int seat) {
+    const FlushSubnormals flush;
+    while (true) {
+      mailbox->await(Mailbox::offered);
+      if (!mailbox->take_offer(Mailbox::working)) continue;
+      work(seat);
+      mailbox->set(Mailbox::idle);
+    }
+  }
+
+  Index work(int home) {
+    Index done = 0;
+    try {
+      for (int t = 0; t < threads_; ++t) {
+        Seat& seat = *seats_[(home + t) % threads_];
+        while (!failed_.load(std::memory_order_relaxed)) {
+          const Index block = seat.next.fetch_add(1, std::memory_order_relaxed);
+          if (block >= seat.end) break;
+          fn_(block);
+          ++done;
+        }
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+    return done;
+  }
+
+  alignas(128) std::atomic<bool> taken_ = false;
+  alignas(128) Ledger ledger_;
+  alignas(128) FunctionRef<void(Index)> fn_;
+  int threads_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+  std::vector<std::unique_ptr<Seat>> seats_;
+};
+
+// Never destroyed: helpers sleep in it until the process ends. A forked child has none of the
+// helpers, so it starts a pool of its own.
+Pool& pool() {
+  static Pool* instance = [] {
+    pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
+    return new Pool;
+  }();
+  return *instance;
+}
+
+std::atomic<int>& configured_threads() {
+  static std::atomic<int> count = std::min(default_thread_count(), kMaxThreads);
+  return count;
+}
+
+thread_local bool this_thread_is_solitary = false;
+
+}  // namespace
+
+int thread_count() { return configured_threads().load(std::memory_order_relaxed); }
+
+void set_thread_count(int count) {
+  if (count < 1 || count > kMaxThreads) {
+    throw std::invalid_argument("the thread count must be from 1 to " +
+                                std::to_string(kMaxThreads) + ", got " + std::to_string(count));
+  }
+  configured_threads() = count;
+}
+
+void set_solitary(bool solitary) { this_thread_is_solitary = solitary; }
+
+int threads_for(double cost) {
+  if (cost < 2 * kCostPerThread) return 1;
+  const int threads = static_cast<int>(std::min<double>(thread_count(), cost / kCostPerThread));
+  return threads > 1 && !this_thread_is_solitary && pool().available() ? threads : 1;
+}
+
+void parallel_for(Index blocks, double cost, FunctionRef<void(Index)> fn) {
+  const int threads = blocks > 1 ? static_cast<int>(at_most(threads_for(cost), blocks)) : 1;
+  if (threads > 1 && pool().try_run(blocks, threads, fn)) return;
+  for (Index block = 0; block < blocks; ++block) fn(block);
+}
+
+}  // namespace fastmlp

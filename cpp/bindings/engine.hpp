@@ -1,0 +1,66 @@
+// What a Python network holds, and the way every call into the core is made.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <exception>
+
+#include "base/weights_lock.hpp"
+#include "train/trainer.hpp"
+
+namespace fastmlp::bindings {
+
+namespace py = pybind11;
+
+template <class T>
+struct Engine {
+  Engine(Index inputs, const std::vector<LayerSpec>& specs, const std::string& device,
+         std::uint64_t seed)
+      : network(find_backend<T>(device), inputs, specs), trainer(network, seed) {}
+
+  // Runs fn(heartbeat) without the GIL. At each beat it handles signals and calls `listener`, and a
+  // writer lets waiting readers through, since the weights are whole between steps.
+  template <class F>
+  auto call(WeightsLock::Mode mode, F fn, py::handle listener = py::none()) {
+    const py::gil_scoped_release release;  // first, so that nobody waits for the lock with the GIL
+    WeightsLock::Hold hold(lock, mode);
+    const FlushSubnormals flush;
+    const auto on_beat = [&] {
+      std::exception_ptr failure;
+      if (mode == WeightsLock::write) hold.suspend();
+      try {
+        const py::gil_scoped_acquire acquire;
+        if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+        if (!listener.is_none()) listener();
+      } catch (const py::error_already_set&) {
+        failure = std::current_exception();
+      }
+      if (mode == WeightsLock::write) hold.resume();
+      if (failure) std::rethrow_exception(failure);
+    };
+    Heartbeat heartbeat(on_beat);
+    return fn(heartbeat);
+  }
+
+  const Network<T> network;
+  Trainer<T> trainer;
+  WeightsLock lock;
+};
+
+// Runs Python code from inside `Engine::call`.
+template <class F>
+auto back_in_python(F fn) {
+  const FlushSubnormals callers_mode(false);
+  const py::gil_scoped_acquire acquire;
+  return fn();
+}
+
+template <class T>
+py::class_<Engine<T>> bind_engine(py::module_& module);
+
+void bind_training_options(py::module_& module);
+
+template <class T>
+void bind_training(py::module_& module, py::class_<Engine<T>> engine);
+
+}  // namespace fastmlp::bindings

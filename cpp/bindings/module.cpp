@@ -1,0 +1,73 @@
+#include <pybind11/stl.h>
+
+#include "backend/cpu/blas.hpp"
+#include "backend/cpu/kernel_table.hpp"
+#include "base/thread_pool.hpp"
+#include "bindings/engine.hpp"
+
+namespace fastmlp::bindings {
+namespace {
+
+using namespace py::literals;
+
+void bind_errors(py::module_& module) {
+  py::register_local_exception<Diverged>(module, "Diverged", PyExc_ArithmeticError);
+  static const py::handle invalid_cell =
+      py::exception<InvalidCell>(module, "InvalidCell", PyExc_ValueError).release();
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const InvalidCell& cell) {
+      py::set_error(invalid_cell,
+                    py::make_tuple(static_cast<int>(cell.array), cell.row, cell.column));
+    } catch (const OutOfDeviceMemory& error) {
+      py::set_error(PyExc_MemoryError, error.what());
+    }
+  });
+}
+
+void bind_layer_spec(py::module_& module) {
+  py::class_<LayerSpec>(module, "LayerSpec")
+      .def(py::init([](std::string kind) { return LayerSpec{.kind = std::move(kind)}; }))
+      .def_readonly("kind", &LayerSpec::kind)
+      .def_readwrite("units", &LayerSpec::units)
+      .def_readwrite("activation", &LayerSpec::activation)
+      .def_readwrite("dropout", &LayerSpec::dropout)
+      .def_readwrite("epsilon", &LayerSpec::epsilon)
+      .def_readwrite("momentum", &LayerSpec::momentum)
+      .def_readwrite("levels", &LayerSpec::levels)
+      .def_readwrite("embedding_width", &LayerSpec::embedding_width);
+}
+
+template <class T>
+void bind_precision(py::module_ module) {
+  bind_training<T>(module, bind_engine<T>(module));
+}
+
+py::dict build_info() {
+  return py::dict("isa"_a = instruction_set().name,
+                  "supported_isas"_a = supported_instruction_sets(), "blas"_a = blas_description(),
+                  "compiler"_a = __VERSION__, "cuda"_a = built_with_cuda());
+}
+
+}  // namespace
+}  // namespace fastmlp::bindings
+
+// For threadpoolctl, which finds thread pools through the symbols of loaded libraries.
+extern "C" PYBIND11_EXPORT int fastmlp_thread_count() { return fastmlp::thread_count(); }
+
+PYBIND11_MODULE(_core, module) {
+  using namespace fastmlp;
+  using namespace fastmlp::bindings;
+  instruction_set();  // a mistaken FASTMLP_ISA fails the import
+  bind_errors(module);
+  bind_layer_spec(module);
+  bind_training_options(module);
+  bind_precision<float>(module.def_submodule("float32"));
+  bind_precision<double>(module.def_submodule("float64"));
+  module.attr("ACTIVATIONS") = py::tuple(py::cast(Activations::names()));
+  module.def("build_info", build_info);
+  module.def("thread_count", thread_count);
+  module.def("set_thread_count", set_thread_count);
+  module.def("set_solitary", set_solitary);
+}

@@ -1,0 +1,119 @@
+// Each activation gives its value and its slope at z. NaN in gives NaN out.
+#pragma once
+
+#include "base/type_list.hpp"
+#include "formulas/scalar.hpp"
+
+namespace fastmlp {
+
+template <class V>
+struct Activated {
+  V value, slope;
+};
+
+struct Linear {
+  static constexpr const char* name = "linear";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    return {z, V(1)};
+  }
+};
+
+struct Relu {
+  static constexpr const char* name = "relu";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    return {select(z <= V(0), V(0), z), select(z > V(0), V(1), V(0))};
+  }
+};
+
+struct LeakyRelu {
+  static constexpr const char* name = "leaky_relu";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const V slope = select(z > V(0), V(1), V(0.01));
+    return {z * slope, slope};
+  }
+};
+
+struct Sigmoid {
+  static constexpr const char* name = "sigmoid";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const V a = V(1) / (V(1) + exp(-z));
+    return {a, a * (V(1) - a)};
+  }
+};
+
+struct Tanh {
+  static constexpr const char* name = "tanh";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    using std::tanh;
+    const V a = tanh(z);
+    return {a, V(1) - a * a};
+  }
+};
+
+struct Gelu {
+  static constexpr const char* name = "gelu";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const V normal_cdf = V(0.5) * erfc(z * V(-0.7071067811865476));
+    const V normal_pdf = V(0.3989422804014327) * exp(V(-0.5) * z * z);
+    return {z * normal_cdf, mul_add(z, normal_pdf, normal_cdf)};
+  }
+};
+
+struct Silu {
+  static constexpr const char* name = "silu";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const auto gate = Sigmoid::at(z);
+    return {z * gate.value, mul_add(z, gate.slope, gate.value)};
+  }
+};
+
+struct Elu {
+  static constexpr const char* name = "elu";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const V slope = exp(no_more_than(z, V(0)));
+    return {select(z > V(0), z, slope - V(1)), slope};
+  }
+};
+
+struct Softplus {
+  static constexpr const char* name = "softplus";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const V small = exp(-abs(z));
+    return {no_less_than(z, V(0)) + log1p(small), select(z > V(0), V(1), small) / (V(1) + small)};
+  }
+};
+
+struct Sine {
+  static constexpr const char* name = "sine";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    return {sin(z), cos(z)};
+  }
+};
+
+struct Exponential {
+  static constexpr const char* name = "exp";
+  template <class V>
+  static FASTMLP_INLINE Activated<V> at(V z) {
+    const V a = exp(z);
+    return {a, a};
+  }
+};
+
+// Softmax couples a row's cells, so it is a layer of its own.
+using Activations =
+    TypeList<Linear, Relu, LeakyRelu, Sigmoid, Tanh, Gelu, Silu, Elu, Softplus, Sine, Exponential>;
+
+inline constexpr int kLinear = Activations::index_of<Linear>;
+inline constexpr int kRelu = Activations::index_of<Relu>;
+
+}  // namespace fastmlp

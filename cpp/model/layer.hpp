@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+
+#include "model/layer_spec.hpp"
+#include "model/parameters.hpp"
+#include "model/workspace.hpp"
+
+namespace fastmlp {
+
+// Rows of one tensor's gradient, to be summed over the rows of a pass.
+template <class T>
+struct GradientRequest {
+  const Tensor& tensor;
+  Range rows;
+  T* flat;
+  bool accumulate;
+  const T* ones;  // one for each row of the pass
+
+  Matrix<T> whole() const { return tensor.in(flat); }
+  Matrix<T> part() const { return whole().row_range(rows); }
+
+  // For gradients that are scattered into place.
+  void clear_unless_accumulating(Backend<T>& backend) const {
+    if (!accumulate)
+      backend.run(Combine<T>{{round_up(rows.size() * tensor.stride, kLine<T>)}, part().data});
+  }
+
+  // The gradient of something that is added to every row.
+  void sum_rows(Backend<T>& backend, Matrix<const T> delta) const {
+    backend.multiply({.a = {ones, delta.rows, 1, 1},
+                      .b = delta,
+                      .c = part(),
+                      .transposed = Product<T>::left,
+                      .accumulate = accumulate});
+  }
+};
+
+// What a layer is built from, and where it reserves its parameters and scratch.
+template <class T>
+struct LayerSite {
+  const LayerSpec& spec;
+  Index index;
+  const Signal &in, &out;
+  const Signal* partner;  // a join's is the input of its fork; a fork's, the output of its join
+  Device& device;
+  ParameterLayout<T>& parameters;
+  WorkspaceLayout<T>& workspace;
+};
+
+template <class T>
+class Layer {
+ public:
+  explicit Layer(const LayerSite<T>& site) : in(site.in), out(site.out) {}
+  virtual ~Layer() = default;
+
+  // value(out) from value(in), ending with `activation`.
+  virtual void forward(const Pass<T>& pass, const Activation<T>& activation) const = 0;
+  // delta(in) from delta(out), through the gate of `in`.
+  virtual void backward(const Pass<T>& pass) const = 0;
+  // delta(out) from delta(in), through the gate of `out`.
+  virtual void tangent(const Pass<T>& pass) const = 0;
+  virtual void gradient(const Pass<T>&, const GradientRequest<T>&) const {}
+
+  // True if, in training, a row's result depends on the other rows of the batch.
+  virtual bool couples_rows() const { return false; }
+
+  const Signal &in, &out;
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "model/layer.hpp"
+
+namespace fastmlp {
+
+template <class T>
+class DenseLayer final : public Layer<T> {
+  using Layer<T>::in, Layer<T>::out;
+
+ public:
+  explicit DenseLayer(const LayerSite<T>& site)
+      : Layer<T>(site),
+        weight_(site.parameters.add(site.index, "weight", Tensor::weight, in.value.cols,
+                                    out.value.cols)),
+        bias_(site.parameters.add(site.index, "bias", Tensor::offset, 1, out.value.cols)) {}
+
+  void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
+    const T* bias = bias_.in(pass.parameters).data;
+    if (pass.is_sparse(in)) {
+      pass.backend.run(
+          SparseProduct<T>{pass.sparse, weight_.in(pass.parameters), bias, pass.value(out)});
+      return pass.activate(out, activation);
+    }
+    pass.backend.multiply({.a = pass.value(in),
+                           .b = weight_.in(pass.parameters),
+                           .c = pass.value(out),
+                           .bias = bias,
+                           .activation = activation,
+                           .batch_rows = pass.batch_rows});
+  }
+
+  void backward(const Pass<T>& pass) const override {
+    pass.backend.multiply({.a = pass.delta(out),
+                           .b = weight_.in(pass.parameters),
+                           .c = pass.delta(in),
+                           .transposed = Product<T>::right,
+                           .gate = pass.gate(in),
+                           .batch_rows = pass.batch_rows});
+  }
+
+  void tangent(const Pass<T>& pass) const override {
+    pass.backend.multiply({.a = pass.delta(in),
+                           .b = weight_.in(pass.parameters),
+                           .c = pass.delta(out),
+                           .gate = pass.gate(out),
+                           .batch_rows = pass.batch_rows});
+  }
+
+  void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
+    if (request.tensor.start == bias_.start) return request.sum_rows(pass.backend, pass.delta(out));
+    if (pass.is_sparse(in)) {
+      request.clear_unless_accumulating(pass.backend);
+      return pass.backend.run(
+          SparseGradient<T>{pass.sparse, pass.delta(out), request.rows, request.whole()});
+    }
+    pass.backend.multiply({.a = pass.value(in).col_range(request.rows),
+                           .b = pass.delta(out),
+                           .c = request.part(),
+                           .transposed = Product<T>::left,
+                           .accumulate = request.accumulate,
+                           .batch_rows = request.rows.size()});
+  }
+
+ private:
+  Tensor weight_, bias_;
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+
+#include "backend/memory.hpp"
+#include "model/layer.hpp"
+
+namespace fastmlp {
+
+// Replaces each column of codes with a learned vector, and passes the other columns through.
+template <class T>
+class EmbeddingLayer final : public Layer<T> {
+  using Layer<T>::in, Layer<T>::out;
+
+ public:
+  static Index outputs(const LayerSpec& spec) {
+    Index count = 0;
+    for (const Index levels : spec.levels) count += levels > 0 ? spec.embedding_width : 1;
+    return count;
+  }
+
+  explicit EmbeddingLayer(const LayerSite<T>& site) : Layer<T>(site) {
+    std::vector<ColumnSource> values, tangents, deltas(in.value.cols);
+    const Index width = site.spec.embedding_width;
+    for (Index column = 0; column < in.value.cols; ++column) {
+      const Index output = std::ssize(values), levels = site.spec.levels[column];
+      if (levels == 0) {
+        values.push_back({column});
+        tangents.push_back({column});
+        deltas[column] = {output};
+        continue;
+      }
+      const Tensor table = site.parameters.add(site.index, "table" + std::to_string(column),
+                                               Tensor::weight, levels, width, false);
+      tables_.push_back({table.start, column, output});
+      for (Index i = 0; i < width; ++i) values.push_back({column, table.start + i, width});
+      tangents.resize(values.size());
+    }
+    values_ = Buffer<ColumnSource>::from(site.device, values);
+    tangents_ = Buffer<ColumnSource>::from(site.device, tangents);
+    deltas_ = Buffer<ColumnSource>::from(site.device, deltas);
+  }
+
+  void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
+    pass.backend.run(
+        PickColumns<T>{pass.value(in), values_.data(), pass.parameters, pass.value(out)});
+    pass.activate(out, activation);
+  }
+
+  void backward(const Pass<T>& pass) const override {
+    pass.backend.run(PickColumns<T>{pass.delta(out), deltas_.data(), nullptr, pass.delta(in)});
+  }
+
+  void tangent(const Pass<T>& pass) const override {
+    pass.backend.run(PickColumns<T>{pass.delta(in), tangents_.data(), nullptr, pass.delta(out)});
+    pass.apply_gate(out);
+  }
+
+  void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
+    const Table& table = *std::partition_point(tables_.begin(), tables_.end(), [&](const Table& t) {
+      return t.start < request.tensor.start;
+    });
+    request.clear_unless_accumulating(pass.backend);
+    pass.backend.run(EmbeddingGradient<T>{
+        pass.value(in).col_range({table.input, table.input + 1}),
+        pass.delta(out).col_range({table.output, table.output + request.tensor.cols}), request.rows,
+        request.whole()});
+  }
+
+ private:
+  struct Table {
+    Index start, input, output;
+  };
+
+  std::vector<Table> tables_;
+  Buffer<ColumnSource> values_, tangents_, deltas_;
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/memory.hpp"
+#include "model/layer.hpp"
+
+namespace fastmlp {
+
+// The layers and their parameters, which start at zero. Many threads may run passes at once.
+template <class T>
+class Network {
+ public:
+  Network(Backend<T>& backend, Index inputs, const std::vector<LayerSpec>& specs);
+
+  Index inputs() const { return signals_.front().value.cols; }
+  Index outputs() const { return signals_.back().value.cols; }
+  Index depth() const { return std::ssize(layers_); }
+  const Layer<T>& layer(Index i) const { return *layers_[i]; }
+  const Signal& input() const { return signals_.front(); }
+  // What leaves the first `depth` layers.
+  const Signal& after(Index depth) const { return signals_[depth]; }
+
+  T* parameters() const { return parameters_.data(); }
+  Index flat_size() const { return parameters_.size(); }
+  const std::vector<Tensor>& tensors() const { return parameter_layout_.tensors(); }
+
+  // Without the input, which callers add because it may be sparse.
+  const WorkspaceLayout<T>& workspace(bool derivatives) const {
+    return derivatives ? derivative_workspace_ : forward_workspace_;
+  }
+
+  Domain<T> input_domain() const { return {.levels = input_levels_.data()}; }
+  bool accepts_sparse() const { return accepts_sparse_; }
+  bool couples_rows() const;
+
+  // Multiply-adds for one row's way forward.
+  double cost_per_row(const InputArray<T>& input) const;
+
+  // Through the first `depth` layers.
+  void forward(const Pass<T>& pass, Index depth) const;
+  // From the derivative by what leaves `layers`, to the delta of what enters them.
+  void backward(const Pass<T>& pass, Range layers) const;
+  // From the input's tangent to the output's.
+  void tangent(const Pass<T>& pass) const;
+
+  Backend<T>& backend;
+
+ private:
+  std::vector<Signal> signals_;
+  std::vector<std::unique_ptr<Layer<T>>> layers_;
+  ParameterLayout<T> parameter_layout_;
+  WorkspaceLayout<T> forward_workspace_, derivative_workspace_;
+  Buffer<T> parameters_;
+  Buffer<Index> input_levels_;
+  bool accepts_sparse_;
+  double cost_per_row_ = 0;
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,112 @@
+// Callers' arrays within reach of a device. On a CPU nothing is copied.
+#pragma once
+
+#include "base/errors.hpp"
+#include "model/network.hpp"
+
+namespace fastmlp {
+
+class StagedDense {
+ public:
+  StagedDense(Device& device, const DenseArray& source) : array_(source) {
+    if (device.is_host() || source.on_device || !source.data || source.rows == 0) return;
+    // The bytes are sent as they lie, gaps included. Strides may be negative.
+    const Index down = (source.rows - 1) * source.row_bytes;
+    const Index across = (source.cols - 1) * source.col_bytes;
+    const Index before = -(at_most(down, 0) + at_most(across, 0));
+    bytes_ = {device, source.data - before,
+              std::abs(down) + std::abs(across) + size_of(source.element)};
+    array_.data = bytes_.data() + before;
+  }
+
+  const DenseArray& array() const { return array_; }
+  explicit operator bool() const { return array_.data != nullptr; }
+
+ private:
+  DenseArray array_;
+  Mirror<const char> bytes_;
+};
+
+template <class T>
+class StagedOutput {
+ public:
+  // `size` is the cells from the first to the last.
+  StagedOutput(Device& device, const OutputArray<T>& target, Index size) : array_(target) {
+    if (device.is_host() || target.on_device) return;
+    host_ = target.data;
+    copy_ = Buffer<T>::uninitialised(device, size);
+    array_.data = copy_.data();
+  }
+
+  OutputArray<T> from_row(Index row) const {
+    return {array_.data + row * array_.row_stride, array_.row_stride, array_.col_stride};
+  }
+  void download() const { copy_.copy_to(host_); }
+
+ private:
+  OutputArray<T> array_;
+  T* host_ = nullptr;
+  Buffer<T> copy_;
+};
+
+// Throws unless the structure is sound and the values are finite. Reads host memory.
+template <class T>
+void check_sparse(const SparseArray<T>& array);
+
+template <class T>
+class StagedInput {
+ public:
+  StagedInput(const Network<T>& network, const InputArray<T>& source)
+      : network_(network), array_(source), dense_(network.backend.device, source.dense) {
+    if (source.cols() != network.inputs()) throw std::invalid_argument("X has the wrong width");
+    if (source.is_sparse()) stage_sparse();
+  }
+
+  const InputArray<T>& array() const { return array_; }
+
+  // Adds the input's slot, if it needs one.
+  Slot reserve(WorkspaceLayout<T>& layout) const {
+    return array_.is_sparse() ? Slot{} : layout.add(network_.inputs());
+  }
+
+  // Makes `selection` the rows of the pass's workspace, without reading any.
+  void attach(Pass<T>& pass, Selection selection) const {
+    if (array_.is_sparse()) pass.sparse = {array_.sparse, selection.skip(pass.rows.begin)};
+  }
+
+  // The same, and reads the pass's own rows.
+  void load(Pass<T>& pass, Selection selection, Faults* faults) const {
+    if (array_.is_sparse()) return attach(pass, selection);
+    pass.backend.run(Gather<T>{dense_.array(), selection.skip(pass.rows.begin),
+                               pass.view(pass.input), network_.input_domain(),
+                               faults->first + InvalidCell::inputs});
+  }
+
+ private:
+  void stage_sparse() {
+    if (!network_.accepts_sparse()) {
+      throw std::invalid_argument("sparse X needs a network whose first layer is Dense");
+    }
+    SparseArray<T>& sparse = array_.sparse;
+    check_sparse(sparse);
+    Device& device = network_.backend.device;
+    values_ = {device, sparse.values, sparse.stored};
+    columns_ = {device, sparse.columns, sparse.stored};
+    starts_ = {device, sparse.starts, sparse.rows + 1};
+    sparse.values = values_.data();
+    sparse.columns = columns_.data();
+    sparse.starts = starts_.data();
+  }
+
+  const Network<T>& network_;
+  InputArray<T> array_;
+  StagedDense dense_;
+  Mirror<const T> values_;
+  Mirror<const std::int32_t> columns_;
+  Mirror<const Index> starts_;
+};
+
+// Throws InvalidCell for the first fault, if there is one.
+void raise_faults(const Faults& faults, Index input_cols, Index target_cols);
+
+}  // namespace fastmlp

@@ -1,0 +1,81 @@
+// Takes any number of rows through a network, a cache-sized block at a time, so that no
+// intermediate result ever has the input's length.
+#pragma once
+
+#include <algorithm>
+
+#include "base/heartbeat.hpp"
+#include "model/staging.hpp"
+
+namespace fastmlp {
+
+// The most rows that one block should have.
+template <class T>
+Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layout) {
+  const Index row_bytes = layout.cells_per_row() * Index{sizeof(T)};
+  const auto fitting = [&](Index bytes, Index least, Index most) {
+    return std::clamp(bytes / row_bytes / kRowAlignment * kRowAlignment, least, most);
+  };
+  if (network.backend.granularity.whole_batches) return fitting(512 << 20, kRowAlignment, 1 << 16);
+  // Each block reads all the weights, so where those are large, so are the blocks.
+  const bool large = network.flat_size() * sizeof(T) > (128 << 10);
+  return large ? fitting(16 << 20, kRowAlignment, 256) : fitting(64 << 10, 48, 256);
+}
+
+// Rows per block when `rows` of them are to be shared out. Results do not depend on it.
+template <class T>
+Index block_rows(const Backend<T>& backend, Index rows, Index most, double cost) {
+  constexpr Index kLeast = 32;  // with fewer, it is better to share out each product's columns
+  const Index threads = rows < 2 * kLeast ? 1 : backend.parallelism(cost);
+  if (threads == 1 && rows <= most) return round_up(rows, kRowAlignment);
+  const Index blocks = round_up(ceil_div(rows, most), threads);
+  return at_most(round_up(std::max(ceil_div(rows, blocks), kLeast), kRowAlignment), most);
+}
+
+template <class T>
+struct Sweep {
+  const Network<T>& network;
+  const StagedInput<T>& input;
+  Heartbeat& heartbeat;
+  bool derivatives = false;
+  double passes = 1;  // the cost of a row, in passes forward
+  Index rows = input.array().rows();
+  const Index* subset = nullptr;
+  Index target_cols = 1;
+  WorkspaceLayout<T> layout = network.workspace(derivatives);
+
+  // Calls fn(pass, selection, faults) for each block, with its input loaded.
+  template <class F>
+  void run(F fn) {
+    if (rows == 0) return;
+    Backend<T>& backend = network.backend;
+    const Slot input_slot = input.reserve(layout);
+    const double cost = passes * static_cast<double>(rows) * network.cost_per_row(input.array());
+    const Index length = rows <= kRowAlignment
+                             ? kRowAlignment
+                             : block_rows(backend, rows, most_block_rows(network, layout), cost);
+    Faults faults;
+    const Mirror<Faults> device_faults(backend.device, &faults, 1);
+    const auto run_block = [&](Index block) {
+      if (block > 0) heartbeat.beat();
+      const Range span = Range{0, rows}.piece(block, length);
+      const Scratch scratch(backend.device, layout.bytes(length));
+      Pass<T> pass{.backend = backend,
+                   .parameters = network.parameters(),
+                   .workspace = scratch.as<T>(),
+                   .capacity = length,
+                   .rows = {0, span.size()},
+                   .input = input_slot,
+                   .derivatives = derivatives,
+                   .batch_rows = rows};
+      const Selection selection{span.begin, subset};
+      input.load(pass, selection, device_faults.data());
+      fn(pass, selection, device_faults.data());
+    };
+    rows <= length ? run_block(0) : backend.for_blocks(ceil_div(rows, length), cost, run_block);
+    device_faults.download();
+    if (faults.any()) raise_faults(faults, network.inputs(), target_cols);
+  }
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,161 @@
+#include "train/backprop.hpp"
+
+#include "model/sweep.hpp"
+
+namespace fastmlp {
+
+template <class T>
+Backprop<T>::Backprop(const Network<T>& network, const BatchPlan& plan, std::vector<double> rates)
+    : network_(network), plan_(plan), rates_(std::move(rates)) {
+  if (std::ssize(rates_) != network.depth()) throw std::invalid_argument("one rate per layer");
+  Device& device = network.backend.device;
+  blocks_ = plan_parameters(network, rates_);
+  const Index groups = ceil_div(plan.round_rows, network.backend.granularity.loss_group_rows);
+  sums_per_share_ = round_up(groups, kLine<double>);
+  gradients_ = Buffer<T>(device, plan.shares * network.flat_size(), Device::host_too);
+  ones_ = Buffer<T>::from(device, std::vector<T>(plan.round_rows + kLine<T>, 1));
+  loss_sums_ = Buffer<double>(device, plan.shares * sums_per_share_);
+  squared_weights_ = Buffer<double>(
+      device, blocks_.empty() ? 0 : blocks_.back().first_strip + blocks_.back().strips.count());
+}
+
+template <class T>
+BatchPlan Backprop<T>::plan_for(const Network<T>& network, const Dataset<T>& data, Index rows,
+                                bool training) {
+  const bool indivisible = data.objective.is_custom() || (training && network.couples_rows());
+  return plan_batch(network, data, rows, indivisible);
+}
+
+template <class T>
+void Backprop<T>::compute(const Batch<T>& batch, Heartbeat& heartbeat, BlockFn finish) {
+  Backend<T>& backend = network_.backend;
+  const Index shares = ceil_div(batch.rows, plan_.share_rows);
+  if (shares == 1) return compute_share(batch, 0, heartbeat, finish);
+  if (shares == 0) {  // this process has no rows in the batch
+    gradients_.clear();
+    return for_parameter_blocks(finish);
+  }
+  const double cost =
+      3 * static_cast<double>(batch.rows) * network_.cost_per_row(batch.data.input().array());
+  backend.for_blocks(shares, cost, [&](Index share) {
+    compute_share(batch, share, heartbeat, [](const ParameterBlock&) {});
+  });
+  for_parameter_blocks(
+      [&](const ParameterBlock& block) {
+        backend.run(
+            SumBuffers<T>{block.strips, gradient() + block.start, shares, network_.flat_size()});
+        finish(block);
+      },
+      kUpdateCost + 8 * static_cast<double>(shares));
+}
+
+template <class T>
+void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& heartbeat,
+                                BlockFn finish) {
+  Backend<T>& backend = network_.backend;
+  const Dataset<T>& data = batch.data;
+  const Index depth = data.objective.depth();
+  const Index first_learner = blocks_.empty() ? depth : blocks_.front().tensor->layer;
+  const double row_cost = network_.cost_per_row(data.input().array());
+
+  WorkspaceLayout<T> layout = network_.workspace(true);
+  const Slot input = data.input().reserve(layout);
+  const TargetSlots targets = data.reserve(layout);
+  const Scratch scratch(backend.device, layout.bytes(plan_.round_rows));
+
+  const Range share_rows = Range{0, batch.rows}.piece(share, plan_.share_rows);
+  const Index rounds = ceil_div(share_rows.size(), plan_.round_rows);
+  for (Index round = 0; round < rounds; ++round) {
+    if (round > 0) heartbeat.beat();
+    const Range rows = share_rows.piece(round, plan_.round_rows);
+    const Selection selection = batch.selection.skip(rows.begin);
+    Pass<T> whole{.backend = backend,
+                  .parameters = network_.parameters(),
+                  .workspace = scratch.as<T>(),
+                  .capacity = plan_.round_rows,
+                  .rows = {0, rows.size()},
+                  .input = input,
+                  .derivatives = true,
+                  .training = batch.training ? batch.state : nullptr,
+                  .updates_statistics = batch.updates_statistics,
+                  .rates = rates_.data(),
+                  .batch_rows = rows.size(),
+                  .first_row = rows.begin};
+    const double cost = static_cast<double>(rows.size()) * row_cost;
+
+    // First meeting: blocks of rows go through every layer, forward and back.
+    const Index length = plan_.indivisible
+                             ? plan_.round_rows
+                             : block_rows(backend, rows.size(), plan_.most_block_rows, 2 * cost);
+    backend.for_blocks(ceil_div(rows.size(), length), 2 * cost, [&](Index i) {
+      Pass<T> pass = whole;
+      pass.rows = whole.rows.piece(i, length);
+      data.input().load(pass, selection, &batch.state->faults);
+      LossBlock<T> loss = data.load_targets(pass, targets, selection, &batch.state->faults);
+      network_.forward(pass, depth);
+      loss.gradient = pass.delta(network_.after(depth));
+      loss.sums = loss_sums_.data() + share * sums_per_share_ + pass.rows.begin / loss.group_rows;
+      loss.batch_rows = batch.mean_over;
+      data.objective.apply(loss);
+      network_.backward(pass, {first_learner + 1, depth});
+    });
+
+    // Second meeting: blocks of parameters sum their gradient over all of those rows.
+    data.input().attach(whole, selection);
+    for_parameter_blocks(
+        [&](const ParameterBlock& block) {
+          network_.layer(block.tensor->layer)
+              .gradient(whole,
+                        {*block.tensor, block.rows, gradient() + share * network_.flat_size(),
+                         round > 0, ones_.data()});
+          if (round == rounds - 1) finish(block);
+        },
+        kUpdateCost + cost / static_cast<double>(network_.flat_size()));
+  }
+}
+
+template <class T>
+void Backprop<T>::for_parameter_blocks(BlockFn fn, double cost_per_cell) const {
+  network_.backend.for_blocks(std::ssize(blocks_),
+                              cost_per_cell * static_cast<double>(network_.flat_size()),
+                              [&](Index i) { fn(blocks_[i]); });
+}
+
+template <class T>
+void Backprop<T>::penalise(const ParameterBlock& block, double l2) const {
+  if (l2 == 0 || block.tensor->role != Tensor::weight) return;
+  const T* weights = network_.parameters() + block.start;
+  T* slope = gradient() + block.start;
+  network_.backend.run(
+      Dot<T>{block.strips, weights, weights, squared_weights_.data() + block.first_strip});
+  network_.backend.run(Combine<T>{block.strips, slope, 1, slope, static_cast<T>(l2), weights});
+}
+
+template <class T>
+void Backprop<T>::end_step(StepState* state, Index rows, double l2) const {
+  network_.backend.run(EndStep{state,
+                               {loss_sums_.data(), loss_sums_.size()},
+                               {squared_weights_.data(), strips()},
+                               l2 / 2,
+                               rows});
+}
+
+template <class T>
+double Backprop<T>::evaluate(const Dataset<T>& data, StepState state, bool training,
+                             Heartbeat& heartbeat) {
+  const Mirror<StepState> device_state(network_.backend.device, &state, 1);
+  const Index rows = data.rows();
+  const double l2 = data.objective.l2(rows);
+  discard_losses();
+  compute({data, {0, data.in_order()}, rows, rows, device_state.data(), training, false}, heartbeat,
+          [&](const ParameterBlock& block) { penalise(block, l2); });
+  end_step(device_state.data(), rows, l2);
+  device_state.download();
+  raise_faults(state.faults, network_.inputs(), data.objective.target_cols());
+  return state.loss_sum / static_cast<double>(rows);
+}
+
+template class Backprop<float>;
+template class Backprop<double>;
+
+}  // namespace fastmlp

@@ -1,0 +1,69 @@
+// The gradient of a batch.
+#pragma once
+
+#include "train/plan.hpp"
+
+namespace fastmlp {
+
+template <class T>
+struct Batch {
+  const Dataset<T>& data;
+  Selection selection;
+  Index rows;
+  Index mean_over;  // `rows`, or those of all processes together
+  StepState* state;
+  bool training;  // dropout and batch statistics
+  bool updates_statistics;
+};
+
+template <class T>
+class Backprop {
+ public:
+  using BlockFn = FunctionRef<void(const ParameterBlock&)>;
+
+  // `rates` has each layer's factor on the learning rate; a layer with 0 gets no gradient.
+  Backprop(const Network<T>& network, const BatchPlan& plan, std::vector<double> rates);
+
+  // The plan for batches of up to `rows`.
+  static BatchPlan plan_for(const Network<T>& network, const Dataset<T>& data, Index rows,
+                            bool training);
+
+  // Calls `finish` on each block as soon as its gradient is complete, while that is in cache.
+  // The heartbeat is not heard once the first block is finished.
+  void compute(const Batch<T>& batch, Heartbeat& heartbeat, BlockFn finish);
+
+  // Adds the L2 penalty's gradient, and notes the block's Σ weight².
+  void penalise(const ParameterBlock& block, double l2) const;
+
+  void for_parameter_blocks(BlockFn fn, double cost_per_cell = kUpdateCost) const;
+
+  // Computes the penalised loss and the gradient of all of `data`, and waits for them.
+  double evaluate(const Dataset<T>& data, StepState state, bool training, Heartbeat& heartbeat);
+
+  // Books the loss of the last `compute`, which covered `rows`.
+  void end_step(StepState* state, Index rows, double l2) const;
+
+  // Forgets the losses of a step that was cancelled.
+  void discard_losses() { loss_sums_.clear(); }
+
+  const BatchPlan& plan() const { return plan_; }
+  const std::vector<double>& rates() const { return rates_; }
+  T* gradient() const { return gradients_.data(); }
+  Index strips() const { return squared_weights_.size(); }
+
+ private:
+  static constexpr double kUpdateCost = 32;
+
+  void compute_share(const Batch<T>& batch, Index share, Heartbeat& heartbeat, BlockFn finish);
+
+  const Network<T>& network_;
+  BatchPlan plan_;
+  std::vector<double> rates_;
+  std::vector<ParameterBlock> blocks_;
+  Index sums_per_share_;
+  Buffer<T> gradients_;  // one per share; the first ends up with the total
+  Buffer<T> ones_;
+  Buffer<double> loss_sums_, squared_weights_;
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,106 @@
+#include "train/dataset.hpp"
+
+#include <numeric>
+
+#include "model/sweep.hpp"
+
+namespace fastmlp {
+
+template <class T>
+Dataset<T>::Dataset(const Network<T>& network, const Objective<T>& its_objective,
+                    const Examples<T>& examples)
+    : objective(its_objective),
+      network_(network),
+      input_(network, examples.inputs),
+      targets_(network.backend.device, examples.targets),
+      weights_(network.backend.device, examples.weights),
+      subset_(network.backend.device, examples.subset.data(), std::ssize(examples.subset)),
+      rows_(examples.subset.empty() ? examples.inputs.rows() : std::ssize(examples.subset)) {
+  const Index all = examples.inputs.rows();
+  const auto outside = [&](Index row) { return row < 0 || row >= all; };
+  if (examples.targets.rows != all || examples.targets.cols != objective.target_cols() ||
+      (weights_ && (examples.weights.rows != all || examples.weights.cols != 1)) ||
+      std::any_of(examples.subset.begin(), examples.subset.end(), outside)) {
+    throw std::invalid_argument("the arrays of a data set do not match");
+  }
+}
+
+template <class T>
+TargetSlots Dataset<T>::reserve(WorkspaceLayout<T>& layout) const {
+  return {layout.add(objective.target_cols()), layout.add(1)};
+}
+
+template <class T>
+LossBlock<T> Dataset<T>::load_targets(const Pass<T>& pass, const TargetSlots& slots,
+                                      Selection selection, Faults* faults) const {
+  selection = selection.skip(pass.rows.begin);
+  LossBlock<T> block{};
+  block.outputs = pass.value(network_.after(objective.depth()));
+  block.targets = pass.view(slots.targets);
+  block.group_rows = pass.backend.granularity.loss_group_rows;
+  pass.backend.run(Gather<T>{targets_.array(), selection, pass.view(slots.targets),
+                             objective.target_domain(), faults->first + InvalidCell::targets});
+  if (weights_) {
+    block.weights = pass.view(slots.weights).data;
+    pass.backend.run(Gather<T>{weights_.array(),
+                               selection,
+                               pass.view(slots.weights),
+                               {.lowest = 0},
+                               faults->first + InvalidCell::weights});
+  }
+  return block;
+}
+
+// Calls fn(pass, loss block, first row) for each block of rows.
+template <class T>
+template <class F>
+void Dataset<T>::sweep(Heartbeat& heartbeat, double passes, F fn) const {
+  Sweep<T> sweep{.network = network_,
+                 .input = input_,
+                 .heartbeat = heartbeat,
+                 .passes = passes,
+                 .rows = rows_,
+                 .subset = in_order(),
+                 .target_cols = objective.target_cols()};
+  const TargetSlots slots = reserve(sweep.layout);
+  const Slot gradient = sweep.layout.add(network_.outputs());
+  sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
+    LossBlock<T> block = load_targets(pass, slots, selection, faults);
+    block.gradient = pass.view(gradient);
+    fn(pass, block, selection.first);
+  });
+}
+
+template <class T>
+void Dataset<T>::check(Heartbeat& heartbeat) const {
+  const double reading = 8 * static_cast<double>(network_.inputs());
+  sweep(heartbeat, std::min(1.0, reading / network_.cost_per_row(input_.array())),
+        [](const Pass<T>&, const LossBlock<T>&, Index) {});
+}
+
+template <class T>
+double Dataset<T>::mean_loss(Heartbeat& heartbeat) const {
+  const Index group_rows = network_.backend.granularity.loss_group_rows;
+  std::vector<double> sums(ceil_div(rows_, group_rows));
+  const Mirror<double> device_sums(network_.backend.device, sums.data(), std::ssize(sums));
+  sweep(heartbeat, 1, [&](const Pass<T>& pass, LossBlock<T> block, Index first_row) {
+    network_.forward(pass, objective.depth());
+    block.sums = device_sums.data() + first_row / group_rows;
+    block.batch_rows = rows_;
+    objective.apply(block);
+  });
+  device_sums.download();
+  return std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(rows_);
+}
+
+template <class T>
+const Index* Dataset<T>::shuffled(std::uint64_t key) {
+  if (!order_.data()) order_ = Buffer<Index>::uninitialised(network_.backend.device, rows_);
+  network_.backend.run(Shuffle{Permutation(rows_, key), in_order(), order_.data(), rows_});
+  return order_.data();
+}
+
+template class Dataset<float>;
+template class Dataset<double>;
+
+}  // namespace fastmlp

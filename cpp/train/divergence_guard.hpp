@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cmath>
+
+#include "base/errors.hpp"
+#include "train/flat_vectors.hpp"
+
+namespace fastmlp {
+
+// Keeps the weights from before a pass, and puts them back if the pass blows up.
+template <class T>
+class DivergenceGuard {
+ public:
+  explicit DivergenceGuard(const Network<T>& network) : network_(network), vectors_(network) {}
+
+  // `continues` says that the last pass was of the same fit.
+  void before_pass(bool continues) {
+    continues_ = continues;
+    if (continues) std::swap(newer_, older_);
+    if (!newer_.data()) newer_ = vectors_.make();
+    vectors_.copy(newer_.data(), network_.parameters());
+  }
+
+  // Returns what went wrong, if anything did, after restoring the weights.
+  const char* after_pass(double mean_loss, double first_batch_loss) {
+    if (!continues_) initial_loss_ = first_batch_loss;
+    const char* verdict = judge(mean_loss);
+    if (!verdict) return nullptr;
+    // If the very first batch failed, the damage was done by the end of the pass before.
+    const bool damaged_earlier = continues_ && !is_plausible(first_batch_loss);
+    vectors_.copy(network_.parameters(), (damaged_earlier ? older_ : newer_).data());
+    return verdict;
+  }
+
+ private:
+  bool is_plausible(double loss) const {
+    return std::abs(loss) <= 1e6 * (1 + std::abs(initial_loss_));
+  }
+
+  const char* judge(double loss) {
+    if (!std::isfinite(loss)) return "the loss is not finite";
+    const double squares = vectors_.dot(network_.parameters(), network_.parameters());
+    if (!std::isfinite(squares)) return "the weights are not finite";
+    // An outlier among the targets can do the first of these, but not the second.
+    return !is_plausible(loss) && squares > 1e12 ? "the loss and the weights exploded" : nullptr;
+  }
+
+  const Network<T>& network_;
+  FlatVectors<T> vectors_;
+  Buffer<T> newer_, older_;
+  bool continues_ = false;
+  double initial_loss_ = 0;
+};
+
+}  // namespace fastmlp

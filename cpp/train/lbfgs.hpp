@@ -1,0 +1,53 @@
+// Limited-memory BFGS on the whole data set, with a line search for the strong Wolfe conditions
+// (Nocedal and Wright, Numerical Optimization, 2nd edition, algorithms 7.4, 3.5 and 3.6).
+#pragma once
+
+#include <deque>
+
+#include "train/backprop.hpp"
+#include "train/flat_vectors.hpp"
+
+namespace fastmlp {
+
+template <class T>
+class Lbfgs {
+ public:
+  Lbfgs(const Network<T>& network, const Dataset<T>& data, std::vector<double> layer_rates,
+        Index memory);
+
+  // Moves to a lower loss. Returns false, and stays put, if there is none to be found.
+  bool iterate(Heartbeat& heartbeat);
+
+  double loss() const { return loss_; }
+  const T* gradient() const { return backprop_.gradient(); }
+  Index size() const { return network_.flat_size(); }
+  Index evaluations() const { return evaluations_; }
+
+ private:
+  struct Trial {
+    double step, loss, slope;
+  };
+  // A step that was taken, and the change in the gradient that it made.
+  struct Pair {
+    Buffer<T> step, change;
+    double curvature, change_squared;
+  };
+
+  double evaluate(Heartbeat& heartbeat);
+  void find_direction();
+  Trial try_step(double step, Heartbeat& heartbeat);
+  bool search_line(Heartbeat& heartbeat);
+  void remember_step();
+
+  const Network<T>& network_;
+  const Dataset<T>& data_;
+  Backprop<T> backprop_;
+  FlatVectors<T> vectors_;
+  Index memory_;
+  std::deque<Pair> pairs_;
+  Buffer<T> start_, start_gradient_, direction_;
+  double loss_ = 0;
+  Index evaluations_ = 0;
+};
+
+}  // namespace fastmlp

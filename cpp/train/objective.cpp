@@ -1,0 +1,97 @@
+#include "train/objective.hpp"
+
+#include <stdexcept>
+
+#include "model/staging.hpp"
+
+namespace fastmlp {
+
+template <class T>
+Objective<T>::Objective(const Network<T>& network, ObjectiveSpec<T> spec)
+    : backend_(network.backend),
+      spec_(std::move(spec)),
+      depth_(network.depth() - spec_.from_logits) {
+  const Index outputs = network.outputs();
+  Index expected_cols = outputs;
+  if (is_custom()) {
+    family_ = custom;
+    expected_cols = spec_.target_cols;
+  } else if (spec_.loss == "cross_entropy") {
+    family_ = cross_entropy;
+    if (spec_.labels) {
+      expected_cols = 1;
+      classes_ = Buffer<Index>::from(backend_.device, {&outputs, 1});
+    }
+  } else if (spec_.loss == "gaussian") {
+    family_ = gaussian;
+    expected_cols = outputs / 2;
+  } else {
+    cell_kind_ = CellLosses::find(spec_.loss);
+    std::vector<T> knobs(round_up(outputs, kLine<T>));
+    for (Index c = 0; c < outputs; ++c)
+      knobs[c] = static_cast<T>(spec_.knobs[c % spec_.knobs.size()]);
+    knobs_ = Buffer<T>::from(backend_.device, knobs);
+  }
+  if (spec_.target_cols != expected_cols) throw std::invalid_argument("y has the wrong width");
+}
+
+template <class T>
+Domain<T> Objective<T>::target_domain() const {
+  if (classes_.data()) return {.levels = classes_.data()};
+  if (family_ == cross_entropy || cell_kind_ == CellLosses::index_of<BinaryCrossEntropy>) {
+    return {.lowest = 0, .highest = 1};
+  }
+  return cell_kind_ == CellLosses::index_of<Poisson> ? Domain<T>{.lowest = 0} : Domain<T>{};
+}
+
+template <class T>
+void Objective<T>::apply(LossBlock<T> block) const {
+  const bool mean_over_columns = family_ != cross_entropy;
+  block.scale = spec_.scale / static_cast<double>(mean_over_columns ? spec_.target_cols : 1);
+  switch (family_) {
+    case cell:
+      return backend_.run(CellLoss<T>{block, cell_kind_, knobs_.data()});
+    case cross_entropy:
+      return backend_.run(CrossEntropy<T>{block, spec_.labels, static_cast<T>(spec_.knobs[0])});
+    case gaussian:
+      return backend_.run(GaussianLoss<T>{block});
+    case custom:
+      return apply_custom(block);
+  }
+}
+
+template <class T>
+void Objective<T>::apply_custom(const LossBlock<T>& block) const {
+  Device& device = backend_.device;
+  const Index rows = block.outputs.rows, cols = block.outputs.cols;
+  const auto fetch = [&](Matrix<const T> from) {
+    std::vector<T> host(from ? from.rows * from.cols : 0);
+    if (!from) return host;
+    const StagedOutput<T> out(device, {host.data(), from.cols}, std::ssize(host));
+    backend_.run(Scatter<T>{from, out.from_row(0)});
+    out.download();
+    return host;
+  };
+  const auto outputs = fetch(block.outputs), targets = fetch(block.targets);
+  const auto weights = fetch({block.weights, rows, 1, 1});
+  std::vector<T> gradient(outputs.size());
+  const double sum = static_cast<double>(rows) *
+                     spec_.custom({rows, outputs.data(), targets.data(),
+                                   block.weights ? weights.data() : nullptr, gradient.data()});
+
+  // The caller's gradient is that of the mean over these rows, which may be one process's share.
+  const T share = static_cast<T>(rows) / static_cast<T>(block.batch_rows);
+  for (T& cell : gradient) cell *= share;
+  constexpr Index kSize = sizeof(T);
+  const StagedDense staged(device, {reinterpret_cast<const char*>(gradient.data()), rows, cols,
+                                    cols * kSize, kSize, kElementOf<T>});
+  Index ignored = 0;  // the caller has checked the cells
+  const Mirror<Index> fault(device, &ignored, 1);
+  backend_.run(Gather<T>{staged.array(), {}, block.gradient, {}, fault.data()});
+  device.copy(block.sums, &sum, sizeof sum);
+}
+
+template class Objective<float>;
+template class Objective<double>;
+
+}  // namespace fastmlp

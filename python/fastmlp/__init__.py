@@ -1,0 +1,60 @@
+"""Fast multilayer perceptrons."""
+
+from . import activations, losses
+from ._files import load
+from ._history import History
+from ._layers import Activation, BatchNorm, Dense, Dropout, Embedding, LayerNorm, Residual
+from ._losses import (
+    AbsoluteError,
+    BinaryCrossEntropy,
+    CrossEntropy,
+    Gaussian,
+    Huber,
+    Poisson,
+    Quantile,
+    SquaredError,
+)
+from ._network import Network
+from ._optimizers import LBFGS, SGD, Adam, AdamW
+from ._runtime import build_info, get_num_threads, set_num_threads
+from ._schedules import Cosine, Plateau, StepDecay, WarmUp
+from ._solvers import DivergenceError
+from ._stopping import EarlyStopping
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "AbsoluteError",
+    "Activation",
+    "Adam",
+    "AdamW",
+    "BatchNorm",
+    "BinaryCrossEntropy",
+    "Cosine",
+    "CrossEntropy",
+    "Dense",
+    "DivergenceError",
+    "Dropout",
+    "EarlyStopping",
+    "Embedding",
+    "Gaussian",
+    "History",
+    "Huber",
+    "LayerNorm",
+    "Network",
+    "Plateau",
+    "Poisson",
+    "Quantile",
+    "Residual",
+    "SquaredError",
+    "StepDecay",
+    "WarmUp",
+    "activations",
+    "build_info",
+    "get_num_threads",
+    "load",
+    "losses",
+    "set_num_threads",
+]

@@ -1,0 +1,104 @@
+"""All the state of a network: the engine that holds its parameters, and what training keeps."""
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _core
+from ._architecture import Architecture
+from ._arguments import integer
+from ._initialisers import INITIALISERS, default_initialiser
+from ._layers import Dense
+from ._types import Floats
+
+
+def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)
+    except TypeError:
+        pass
+    raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}")
+
+
+def _fresh_seed() -> int:
+    return int.from_bytes(os.urandom(6), "little")
+
+
+class _OneAtATime:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            raise RuntimeError("the network is being fitted already: train a copy, or wait")
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
+class Model:
+    """Its parameters start at zero."""
+
+    def __init__(
+        self, architecture: Architecture, dtype: DTypeLike, device: str, seed: int | None
+    ) -> None:
+        if not isinstance(device, str):
+            raise TypeError(f"device must be 'cpu' or 'cuda', got {device!r}")
+        self.architecture = architecture
+        self.dtype = float_dtype(dtype)
+        self.device = device
+        self.seed = integer("seed", _fresh_seed() if seed is None else seed, 0, 2**64 - 1)
+        precision = _core.float32 if self.dtype == np.float32 else _core.float64
+        self.engine = precision.Engine(architecture.inputs, architecture.specs, device, self.seed)
+        self.parameters = self.engine.flat("parameters")
+        self.tensors = self.split(self.parameters)
+        self.layer_rates = architecture.layer_rates()
+        self.feature_names: tuple[str, ...] | None = None
+
+        self.epoch = 0
+        self.optimizer_kind: str | None = None
+        # While the parameters hold an average, the weights that training goes on from.
+        self.unaveraged: Floats | None = None
+        self.exclusive_fit = _OneAtATime()
+        self.objectives: dict[object, _core.Objective] = {}
+
+    def split(self, flat: Floats) -> dict[str, Floats]:
+        """Views of the tensors in a flat buffer, without its padding."""
+        nodes = {node.spec_index: node for node in self.architecture.nodes if node.shapes}
+        views = {}
+        for spec_index, name, start, rows, cols, stride in self.engine.tensors():
+            node = nodes[spec_index]
+            view = flat[start : start + rows * stride].reshape(rows, stride)[:, :cols]
+            views[node.key(name)] = view if len(node.shapes[name]) == 2 else view[0]
+        return views
+
+    def of_dense(self, tensors: dict[str, Floats], name: str) -> list[Floats]:
+        return [tensors[node.key(name)] for node in self.architecture.dense]
+
+    def initialise(self) -> None:
+        random = np.random.default_rng(self.seed)
+        architecture = self.architecture
+        for node in architecture.nodes:
+            for name, shape in node.shapes.items():
+                tensor = self.tensors[node.key(name)]
+                if name == "weight" and isinstance(node.layer, Dense):
+                    init = node.layer.init or default_initialiser(
+                        architecture.activation_after(node), node is architecture.dense[0]
+                    )
+                    tensor[...] = INITIALISERS[init](random, node.inputs, node.outputs)
+                    if init == "sine":  # without phases, the network would start out odd
+                        self.tensors[node.key("bias")][:] = random.uniform(-np.pi, np.pi, shape[1])
+                elif name.startswith("table"):
+                    tensor[...] = random.standard_normal(shape, np.float32) / shape[1] ** 0.5
+                elif name in ("scale", "variance"):
+                    tensor[...] = 1
+
+    def reset_optimizer(self) -> None:
+        self.engine.reset_optimizer()
+        self.epoch = 0
+        self.optimizer_kind = None
+        self.unaveraged = None

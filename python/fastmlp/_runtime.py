@@ -1,0 +1,32 @@
+"""The thread pool, and what the library was built with."""
+
+import os
+from typing import Any
+
+from . import _core
+from ._arguments import integer
+
+
+def set_num_threads(count: int) -> None:
+    """Sets the most threads that a call may use. Results do not depend on it."""
+    _core.set_thread_count(integer("count", count, most=1024))
+
+
+def get_num_threads() -> int:
+    """By default, the least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
+    return _core.thread_count()
+
+
+def build_info() -> dict[str, Any]:
+    """The version, instruction set, BLAS, compiler, thread count and whether CUDA is built in."""
+    from . import __version__
+
+    return {"version": __version__, "threads": get_num_threads()} | _core.build_info()
+
+
+def run_bench() -> None:
+    """The `fastmlp-bench` command: becomes the native executable that lies beside the core."""
+    import sys
+
+    program = os.path.join(os.path.dirname(_core.__file__), "fastmlp-bench")
+    os.execv(program, [program, *sys.argv[1:]])

@@ -1,0 +1,29 @@
+"""Type aliases."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Numbers: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.int64]
+
+# What callers may pass for a table: an array, nested lists, a data frame or a sparse matrix.
+TableLike: TypeAlias = Any
+
+
+class SparseRows(NamedTuple):
+    """Compressed sparse rows, in the types that the core reads."""
+
+    values: Floats
+    columns: NDArray[np.int32]
+    starts: Indices
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
+
+
+Inputs: TypeAlias = Numbers | SparseRows

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fastmlp as fm
+from cases import run_python
+
+INFO = fm.build_info()
+
+
+@pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != INFO["isa"]])
+def test_the_other_instruction_sets_agree_with_the_oracle(isa):
+    assert run_python("print(fm.build_info()['isa'])", FASTMLP_ISA=isa).stdout.strip() == isa
+    suites = [Path(__file__).with_name(f"test_{name}.py") for name in ("against_oracle", "bits")]
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *suites],
+        env=os.environ | {"FASTMLP_ISA": isa},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout[-4000:]
+
+
+def test_an_unknown_instruction_set_fails_the_import():
+    result = run_python("", check=False, FASTMLP_ISA="sse9")
+    assert "FASTMLP_ISA must be one that this CPU runs" in result.stderr
