@@ -18,7 +18,7 @@ endfunction()
 
 add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2_flags -mavx2 -mfma -mbmi -mbmi2)
+  set(avx2_flags -mavx2 -mfma -mbmi -mbmi2 -mprfchw)
   add_kernels(avx2 ${avx2_flags})
   add_kernels(avx512 ${avx2_flags} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
 endif()

@@ -77,8 +77,8 @@ def test_activations_are_accurate_over_their_range(name, dtype):
     for suffix, expected in [("", value), ("_derivative", derivative)]:
         actual = getattr(fm.activations, name + suffix)(z)
         assert actual.dtype == dtype
-        # SiLU's slope multiplies the rounding of 1 - sigmoid(z) by z.
-        slack = 8 if name + suffix == "silu_derivative" else 1
+        # These slopes magnify the value's rounding: 1 - a² doubles it, and SiLU's has a factor z.
+        slack = {"tanh_derivative": 2, "silu_derivative": 8}.get(name + suffix, 1)
         np.testing.assert_allclose(actual, expected(z.astype(float)), tolerance, slack * tolerance)
 
 

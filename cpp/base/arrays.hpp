@@ -65,6 +65,7 @@ struct Selection {
     const Index position = first + i + (cursor ? *cursor : 0);
     return order ? order[position] : position;
   }
+  FASTMLP_INLINE Selection resolved() const { return {first + (cursor ? *cursor : 0), order}; }
   FASTMLP_INLINE Selection skip(Index rows) const { return {first + rows, order, cursor}; }
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/type_list.hpp"
-#include "formulas/scalar.hpp"
+#include "formulas/approximations.hpp"
 
 namespace fastmlp {
 
@@ -49,8 +49,7 @@ struct Tanh {
   static constexpr const char* name = "tanh";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    using std::tanh;
-    const V a = tanh(z);
+    const V a = hyperbolic_tangent(z);
     return {a, V(1) - a * a};
   }
 };
@@ -59,9 +58,9 @@ struct Gelu {
   static constexpr const char* name = "gelu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V normal_cdf = V(0.5) * erfc(z * V(-0.7071067811865476));
-    const V normal_pdf = V(0.3989422804014327) * exp(V(-0.5) * z * z);
-    return {z * normal_cdf, mul_add(z, normal_pdf, normal_cdf)};
+    const V bell = exp(V(-0.5) * z * z), tail = bell * scaled_normal_tail(abs(z));
+    const V normal_cdf = select(z > V(0), V(1) - tail, tail);
+    return {z * normal_cdf, mul_add(z, V(0.3989422804014327) * bell, normal_cdf)};
   }
 };
 

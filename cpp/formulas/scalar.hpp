@@ -9,7 +9,12 @@
 
 namespace fastmlp {
 
-using std::abs, std::cos, std::erfc, std::exp, std::log, std::log1p, std::sin, std::sqrt;
+using std::abs, std::cos, std::exp, std::floor, std::log, std::log1p, std::sin, std::sqrt;
+
+template <class V>
+inline constexpr bool kIsSingle = sizeof(typename V::value_type) == 4;
+template <std::floating_point T>
+inline constexpr bool kIsSingle<T> = sizeof(T) == 4;
 
 template <std::floating_point T>
 FASTMLP_INLINE T select(bool condition, T if_true, T if_false) {

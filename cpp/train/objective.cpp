@@ -10,25 +10,22 @@ template <class T>
 Objective<T>::Objective(const Network<T>& network, ObjectiveSpec<T> spec)
     : backend_(network.backend),
       spec_(std::move(spec)),
-      depth_(network.depth() - spec_.from_logits) {
-  const Index outputs = network.outputs();
-  Index expected_cols = outputs;
+      depth_(network.depth() - spec_.from_logits),
+      outputs_(network.outputs()) {
+  Index expected_cols = outputs_;
   if (is_custom()) {
     family_ = custom;
     expected_cols = spec_.target_cols;
   } else if (spec_.loss == "cross_entropy") {
     family_ = cross_entropy;
-    if (spec_.labels) {
-      expected_cols = 1;
-      classes_ = Buffer<Index>::from(backend_.device, {&outputs, 1});
-    }
+    if (spec_.labels) expected_cols = 1;
   } else if (spec_.loss == "gaussian") {
     family_ = gaussian;
-    expected_cols = outputs / 2;
+    expected_cols = outputs_ / 2;
   } else {
     cell_kind_ = CellLosses::find(spec_.loss);
-    std::vector<T> knobs(round_up(outputs, kLine<T>));
-    for (Index c = 0; c < outputs; ++c)
+    std::vector<T> knobs(round_up(outputs_, kLine<T>));
+    for (Index c = 0; c < outputs_; ++c)
       knobs[c] = static_cast<T>(spec_.knobs[c % spec_.knobs.size()]);
     knobs_ = Buffer<T>::from(backend_.device, knobs);
   }
@@ -37,7 +34,7 @@ Objective<T>::Objective(const Network<T>& network, ObjectiveSpec<T> spec)
 
 template <class T>
 Domain<T> Objective<T>::target_domain() const {
-  if (classes_.data()) return {.levels = classes_.data()};
+  if (spec_.labels) return {.lowest = 0, .highest = static_cast<T>(outputs_ - 1), .integers = true};
   if (family_ == cross_entropy || cell_kind_ == CellLosses::index_of<BinaryCrossEntropy>) {
     return {.lowest = 0, .highest = 1};
   }

@@ -54,11 +54,10 @@ class Objective {
 
   Backend<T>& backend_;
   ObjectiveSpec<T> spec_;
-  Index depth_;
+  Index depth_, outputs_;
   Family family_ = cell;
   int cell_kind_ = -1;
   Buffer<T> knobs_;
-  Buffer<Index> classes_;
 };
 
 }  // namespace fastmlp

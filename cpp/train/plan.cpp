@@ -38,7 +38,9 @@ BatchPlan plan_batch(const Network<T>& network, const Dataset<T>& data, Index ro
   }
   const auto shares = std::bit_floor(static_cast<std::uint64_t>(std::max<Index>(worthwhile, 1)));
   const Index share_rows = ceil_div(rows, static_cast<Index>(shares));
-  const Index round_rows = even_length(share_rows, std::max(most, 2 * break_even), kRowAlignment);
+  const Index in_cache = at_most((320 << 10) / (layout.cells_per_row() * Index{sizeof(T)}), 512);
+  const Index round_rows =
+      even_length(share_rows, std::max(in_cache, 2 * break_even), kRowAlignment);
   return {share_rows, round_rows, round_rows, ceil_div(rows, share_rows)};
 }
 

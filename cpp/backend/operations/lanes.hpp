@@ -12,7 +12,7 @@
 //   lanes.along(row, cols, fn)            fn(at) across one row
 //   lanes.over(rows, cols, fn)            fn(at) over a block of cells, in no particular order
 //   lanes.each(count, fn)                 fn(index), one index at a time
-//   lanes.convert(count, to, fn)          to[i] = fn(i), for a pure fn that reads contiguous memory
+//   lanes.fill_rows(m, rows, padded, fn)  m[r][c] = fn(r)(c), which reads contiguous memory
 //   lanes.wait()                          lets lanes read what other lanes have written
 //   lanes.prefetch(address, bytes)        a hint
 //   lanes.sum(v), lanes.max(v)            reduce over the lanes; every lane gets the result
@@ -25,6 +25,7 @@
 //   at.per_row(p)                         the entries of a vector with one per row
 //   at.keep(v, fill)                      v, with `fill` in the lanes that hold no cell
 //   at.generate(fn)                       fn(row, column) for each cell
+//   at.will_write(p)                      a hint that entries further along p are to be written
 //   at.columns()                          the cells' column numbers (with `along` only)
 //   at.in_row(r)                          the same columns in another row (with `along` only)
 #pragma once

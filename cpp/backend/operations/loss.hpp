@@ -83,11 +83,11 @@ struct CrossEntropy {
     using V = typename L::Value;
     const Range cols{0, block.outputs.cols};
     const V kept(1 - smoothing), spread(smoothing / static_cast<T>(cols.end));
-    // Kept per row, so that one vector logarithm serves the whole group.
-    alignas(64) T normalisers[kRowAlignment] = {}, masses[kRowAlignment] = {};
+    const RowExponentials<T> exponentials(lanes, block.outputs, block.gradient, rows);
+    alignas(64) T masses[kRowAlignment] = {};  // kept, so that one vector logarithm serves all rows
     V sum(0);
     for (Index r = rows.begin; r < rows.end; ++r) {
-      const auto row = exponentiate(lanes, block.outputs, block.gradient, r);
+      const Index i = r - rows.begin;
       const T weight = block.weights ? block.weights[r] : 1;
       const V label(block.targets.row(r)[0]);
       const auto target = [&](auto at) {
@@ -100,17 +100,16 @@ struct CrossEntropy {
         lanes.along(r, cols, [&](auto at) { total += target(at); });
         mass = lanes.sum(total);
       }
-      const V share(mass / row.sum);
+      const V share(mass / exponentials.sums[i]);
       lanes.along(r, cols, [&](auto at) {
         const V t = target(at);
-        sum -= at.keep(V(weight) * t * (at.load(block.outputs) - V(row.largest)), 0);
+        sum -= at.keep(V(weight) * t * (at.load(block.outputs) - V(exponentials.largest[i])), 0);
         at.store(block.gradient, V(weight * factor) * (at.load(block.gradient) * share - t));
       });
-      normalisers[r - rows.begin] = row.sum;
-      masses[r - rows.begin] = weight * mass;
+      masses[i] = weight * mass;
     }
     lanes.along(0, Range{0, rows.size()}, [&](auto at) {
-      sum += at.keep(at.per_column(masses) * log(at.per_column(normalisers)), 0);
+      sum += at.keep(at.per_column(masses) * log(at.per_column(exponentials.sums)), 0);
     });
     return lanes.sum(sum);
   }

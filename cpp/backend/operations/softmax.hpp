@@ -4,28 +4,35 @@
 
 namespace fastmlp {
 
+// Writes exp(in - the row's largest), which cannot overflow, for up to kRowAlignment rows. Each
+// stage goes through all of the rows, so that their long chains of latency overlap.
 template <class T>
 struct RowExponentials {
-  T largest, sum;
-};
+  alignas(64) T largest[kRowAlignment];
+  alignas(64) T sums[kRowAlignment] = {};
 
-// Writes exp(in - largest) for one row. Subtracting the largest cell rules out overflow.
-template <class T, class L>
-FASTMLP_INLINE RowExponentials<T> exponentiate(L lanes, Matrix<const T> in, Matrix<T> out,
-                                               Index r) {
-  using V = typename L::Value;
-  const Range cols{0, in.cols};
-  const T any_cell = in.row(r)[0];
-  V peak(any_cell), total(0);
-  lanes.along(r, cols, [&](auto at) { peak = no_less_than(peak, at.keep(at.load(in), any_cell)); });
-  const T largest = lanes.max(peak);
-  lanes.along(r, cols, [&](auto at) {
-    const V e = at.keep(exp(at.load(in) - V(largest)), 0);
-    at.store(out, e);
-    total += e;
-  });
-  return {largest, lanes.sum(total)};
-}
+  template <class L>
+  FASTMLP_INLINE RowExponentials(L lanes, Matrix<const T> in, Matrix<T> out, Range rows) {
+    using V = typename L::Value;
+    const Range cols{0, in.cols};
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const T any_cell = in.row(r)[0];
+      V peak(any_cell);
+      lanes.along(r, cols,
+                  [&](auto at) { peak = no_less_than(peak, at.keep(at.load(in), any_cell)); });
+      largest[r - rows.begin] = lanes.max(peak);
+    }
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const V shift(largest[r - rows.begin]);
+      lanes.along(r, cols, [&](auto at) { at.store(out, exp(at.load(in) - shift)); });
+    }
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      V total(0);
+      lanes.along(r, cols, [&](auto at) { total += at.keep(at.load(out), 0); });
+      sums[r - rows.begin] = lanes.sum(total);
+    }
+  }
+};
 
 template <class T>
 struct Softmax {
@@ -37,10 +44,14 @@ struct Softmax {
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range rows) const {
     const Softmax self = *this;
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const typename L::Value sum(exponentiate(lanes, self.in, self.out, r).sum);
-      lanes.along(r, Range{0, self.out.cols},
-                  [&](auto at) { at.store(self.out, at.load(self.out) / sum); });
+    for (Index g = 0; g < ceil_div(rows.size(), kRowAlignment); ++g) {
+      const Range group = rows.piece(g, kRowAlignment);
+      const RowExponentials<T> exponentials(lanes, self.in, self.out, group);
+      for (Index r = group.begin; r < group.end; ++r) {
+        const typename L::Value sum(exponentials.sums[r - group.begin]);
+        lanes.along(r, Range{0, self.out.cols},
+                    [&](auto at) { at.store(self.out, at.load(self.out) / sum); });
+      }
     }
   }
 };

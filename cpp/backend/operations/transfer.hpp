@@ -16,12 +16,13 @@ struct Domain {
   static constexpr T kLargest = std::numeric_limits<T>::max();
 
   T lowest = -kLargest, highest = kLargest;
+  bool integers = false;
   const Index* levels = nullptr;  // per column; if positive, cells are integers below it
 
-  FASTMLP_INLINE bool bounds(T x) const { return (x >= lowest) & (x <= highest); }
   FASTMLP_INLINE bool admits(T x, Index col) const {
-    if (!levels || levels[col] == 0) return bounds(x);
-    return x >= 0 && x < static_cast<T>(levels[col]) && x == static_cast<T>(static_cast<Index>(x));
+    const bool is_code = levels && levels[col] > 0;
+    if (is_code && !(x >= 0 && x < static_cast<T>(levels[col]))) return false;
+    return x >= lowest && x <= highest && (!(is_code || integers) || floor(x) == x);
   }
 };
 
@@ -91,44 +92,53 @@ struct Gather {
     return static_cast<T>(value);
   }
 
-  FASTMLP_INLINE const char* source_row(Index r) const {
-    return source.data + selection.row(r) * source.row_bytes;
-  }
-
   template <class Stored, class L>
   FASTMLP_INLINE void copy(L lanes, Range rows) const {
-    const Gather self = *this;  // stores cannot alias a local copy, so the loops stay tight
-    const bool packed = source.col_bytes == sizeof(Stored);
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      if (packed && self.selection.order && r + kLookAhead < rows.end) {
-        lanes.prefetch(self.source_row(r + kLookAhead), self.out.cols * sizeof(Stored));
+    // Stores cannot alias these local copies, so the loops stay tight.
+    const DenseArray from = source;
+    const Matrix<T> to = out;
+    const Selection chosen = selection.resolved();
+    const auto source_row = [&](Index r) { return from.data + chosen.row(r) * from.row_bytes; };
+    if (to.cols == 1) {
+      lanes.each(rows.size(), [&](Index i) {
+        to.data[rows.begin + i] = read<Stored>(source_row(rows.begin + i), from.swapped);
+      });
+    } else if (from.col_bytes == sizeof(Stored) && !from.swapped) {
+      if (chosen.order) {  // shuffled rows defeat the hardware's prefetcher
+        const Index bytes = at_most(to.cols * from.col_bytes, kPrefetchedBytes);
+        for (Index r = rows.begin; r < rows.end; ++r) lanes.prefetch(source_row(r), bytes);
       }
-      const char* from = self.source_row(r);
-      T* to = self.out.row(r);
-      lanes.clear_padding(self.out, r);
-      if (packed && !self.source.swapped) {
-        lanes.convert(self.out.cols, to,
-                      [&](Index c) { return read<Stored>(from + c * sizeof(Stored)); });
-      } else {
-        lanes.each(self.out.cols, [&](Index c) {
-          to[c] = read<Stored>(from + c * self.source.col_bytes, self.source.swapped);
+      lanes.fill_rows(to, rows, true, [&](Index r) {
+        return
+            [cells = source_row(r)](Index c) { return read<Stored>(cells + c * sizeof(Stored)); };
+      });
+    } else {
+      for (Index r = rows.begin; r < rows.end; ++r) {
+        const char* cells = source_row(r);
+        lanes.clear_padding(to, r);
+        lanes.each(to.cols, [&](Index c) {
+          to.row(r)[c] = read<Stored>(cells + c * from.col_bytes, from.swapped);
         });
       }
     }
     lanes.wait();
-    if (domain.levels || !all_in_bounds(lanes, rows)) check_each(lanes, rows);
+    if (domain.levels || !all_admitted(lanes, rows)) check_each(lanes, rows);
   }
 
   template <class L>
-  FASTMLP_INLINE bool all_in_bounds(L lanes, Range rows) const {
+  FASTMLP_INLINE bool all_admitted(L lanes, Range rows) const {
     using V = typename L::Value;
-    V outside(0);
+    const Matrix<const T> cells = out;
     const V lowest(domain.lowest), highest(domain.highest);
-    lanes.over(rows, out.cols, [&](auto at) {
-      const V x = at.keep(at.load(out), 0);
-      outside = select((x >= lowest) && (x <= highest), outside, V(1));
+    const bool integers = domain.integers;
+    V refused(0);
+    lanes.over(rows, cells.cols, [&](auto at) {
+      const V x = at.keep(at.load(cells), 0);
+      V verdict = select((x >= lowest) & (x <= highest), V(0), V(1));
+      if (integers) verdict = select(floor(x) == x, verdict, V(1));
+      refused += verdict;
     });
-    return lanes.sum(outside) == 0;
+    return lanes.sum(refused) == 0;
   }
 
   template <class L>
@@ -142,7 +152,7 @@ struct Gather {
     }
   }
 
-  static constexpr Index kLookAhead = 4;  // shuffled rows defeat the hardware's prefetcher
+  static constexpr Index kPrefetchedBytes = 512;
 };
 
 template <class T>
@@ -159,14 +169,14 @@ struct Scatter {
         out.data[(rows.begin + i) * out.row_stride] = in.data[rows.begin + i];
       });
     }
+    if (out.col_stride == 1) {
+      return lanes.fill_rows(
+          Matrix<T>{out.data, in.rows, in.cols, out.row_stride}, rows, false,
+          [&](Index r) { return [cells = in.row(r)](Index c) { return cells[c]; }; });
+    }
     for (Index r = rows.begin; r < rows.end; ++r) {
-      const T* from = in.row(r);
       T* to = out.data + r * out.row_stride;
-      if (out.col_stride == 1) {
-        lanes.convert(in.cols, to, [&](Index c) { return from[c]; });
-      } else {
-        lanes.each(in.cols, [&](Index c) { to[c * out.col_stride] = from[c]; });
-      }
+      lanes.each(in.cols, [&](Index c) { to[c * out.col_stride] = in.row(r)[c]; });
     }
   }
 };

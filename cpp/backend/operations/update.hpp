@@ -98,6 +98,7 @@ struct Update {
                            value(1 - rule.beta2)};
     strips.visit(lanes, items, [&](auto at) {
       const V weight = at.per_column(self.weights);
+      at.will_write(self.weights);  // other cores have read them, and must give them up
       V mean = at.per_column(self.moment1), square = at.per_column(self.moment2);
       at.set_column(self.weights, step(weight, pull(at, weight), mean, square));
       at.set_column(self.moment1, mean);

@@ -1,4 +1,4 @@
-// A product as dot products of a's rows with b's, for shapes where tiles would waste their lanes.
+// Products of a matrix and a vector, for shapes where tiles would leave the CPU idle.
 #pragma once
 
 #include "backend/cpu/kernels/tiles.hpp"
@@ -45,6 +45,27 @@ __attribute__((noinline, flatten)) void matrix_times_vector(Matrix<const T> m, c
   for (; r < m.rows; ++r) {
     dot_rows<T, 1>(m, r, x, sums);
     finish(r, sums[0]);
+  }
+}
+
+// c = xᵀ · b for a b of few columns. A tile of one row would wait on each sum in turn, so this
+// keeps several, over interleaved rows.
+template <class T>
+__attribute__((noinline, flatten)) void vector_times_matrix(const T* x, Matrix<const T> b, T* c,
+                                                            bool accumulate) {
+  using V = Vector<T>;
+  constexpr int kChains = 8;
+  for (Index col = 0; col < b.cols; col += kLanes<T>) {
+    Tile<T, kChains, 1> chains;
+    chains.each([](V& sum, int, Index) { sum = V(0); });
+    const auto add = [&](V& sum, Index k) { sum = fma(V(x[k]), load(b.row(k) + col), sum); };
+    Index k = 0;
+    for (; k + kChains <= b.rows; k += kChains)
+      chains.each([&](V& sum, int i, Index) { add(sum, k + i); });
+    V total = accumulate ? load(c + col) : V(0);
+    for (; k < b.rows; ++k) add(total, k);
+    chains.each([&](V& sum, int, Index) { total += sum; });
+    total.store_unaligned(c + col);
   }
 }
 

@@ -12,32 +12,59 @@ namespace fastmlp::FASTMLP_ISA {
 // A slab is the part of a that is taken through all of b's panels before moving on.
 inline constexpr Index kSlabRows = 256, kSlabDepth = 2048;
 inline constexpr Index kDenseDepth = 256;
+// A factor larger than this is unlikely to be in the second-level cache.
+inline constexpr Index kNearBytes = 96 << 10;
 
 template <class T>
 struct ProductScratch {
-  T packed_b[kDenseDepth * kRowVectors * kLanes<T>];
+  T packed[kDenseDepth * kRowVectors * kLanes<T>];
   TermMask masks[kSlabRows * kSlabDepth / kMaskTerms];
 };
 
+// These return the parts as they are stored.
 template <class T>
-bool skipping_zeros_pays(const Product<T>& p, Index vectors) {
-  if (vectors < 3 || p.a.cols == 1 || p.depth() < 16 || p.depth() * vectors < 512) return false;
-  // Cycles per term and panel: the sparse tile is bound by latency, whatever its width.
-  const auto dense = static_cast<float>(vectors) / 2;
-  const auto sparse = 5 * static_cast<float>(ceil_div(vectors, kRowVectors));
-  return (estimate_density(p.a) + 0.1f) * sparse < dense;
+FASTMLP_INLINE Matrix<const T> left_part(const Product<T>& p, Range rows, Range terms) {
+  return p.transposed == p.left ? p.a.row_range(terms).col_range(rows)
+                                : p.a.row_range(rows).col_range(terms);
+}
+
+template <class T>
+FASTMLP_INLINE Matrix<const T> right_part(const Product<T>& p, Range terms, Range cols) {
+  return p.transposed == p.right ? p.b.row_range(cols).col_range(terms)
+                                 : p.b.row_range(terms).col_range(cols);
+}
+
+// Of dense tiles. Those of one vector are bound by their loads, and very small ones by latency.
+template <class T>
+float cycles_per_term(Index rows, Index cols) {
+  const auto vectors = static_cast<float>(ceil_div(cols, kLanes<T>));
+  return no_less_than(static_cast<float>(rows) * no_less_than(0.5f * vectors, 0.75f), 4.0f);
+}
+
+// The time to multiply `a` into `cols` columns when its zeros are skipped, as a share of the time
+// when they are not.
+template <class T>
+float skipping_cost(Matrix<const T> a, Index depth, Index cols) {
+  const Index vectors = ceil_div(cols, kLanes<T>);
+  if (vectors < 3 || a.cols == 1 || depth < 16 || depth * vectors < 512) return 1;
+  // Cycles per term: a sparse tile is bound by its loads or, if it is narrow, by latency.
+  const float dense = 0.5f * static_cast<float>(vectors);
+  const float sparse =
+      no_less_than(1.5f * dense, 4.5f * static_cast<float>(ceil_div(vectors, kRowVectors)));
+  return no_more_than((estimate_density(a) + 0.08f) * sparse / dense, 1.0f);
 }
 
 template <class T>
 void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
                    ProductScratch<T>& scratch) {
   const bool down = p.transposed == p.left;
-  const Matrix<const T> a =
-      down ? p.a.row_range(depth).col_range(rows) : p.a.row_range(rows).col_range(depth);
+  const Matrix<const T> a = left_part(p, rows, depth);
   if (sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
   const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTarget.tile_vectors;
   const Index stretch = sparse ? kMaskTerms : kDenseDepth;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
+
+  const bool far = rows.size() >= 16 && p.b.rows * p.b.cols * Index{sizeof(T)} > kNearBytes;
 
   Panel<T> panel;
   panel.rows = rows.size();
@@ -55,9 +82,9 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
       panel.depth = terms.size();
       panel.a = a.data + (k - depth.begin) * panel.a_depth_step;
       if (p.transposed == p.right) {
-        panel.b = scratch.packed_b;
+        panel.b = scratch.packed;
         panel.b_stride = width * kLanes<T>;
-        transpose(p.b.row_range(cols).col_range(terms), scratch.packed_b, panel.b_stride);
+        transpose(right_part(p, terms, cols), scratch.packed, panel.b_stride);
       } else {
         panel.b = p.b.row(k) + cols.begin;
         panel.b_stride = p.b.stride;
@@ -69,6 +96,15 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
       panel.gate = last && p.gate.values
                        ? Gate<T>{p.gate.values.row_range(rows).col_range(cols), p.gate.from_relu}
                        : Gate<T>{};
+      if (far) {
+        // After a panel's last stretch comes the first one of the next panel.
+        const bool wraps = terms.end == depth.end;
+        const Range next_terms =
+            Range{wraps ? depth.begin : terms.end, depth.end}.piece(0, stretch);
+        const Range next_cols = wraps ? Range{cols.end, p.c.cols}.piece(0, cols.size()) : cols;
+        panel.next_a = Upcoming::of(left_part(p, rows, next_terms));
+        panel.next_b = Upcoming::of(right_part(p, next_terms, next_cols));
+      }
       if (sparse) {
         sparse_panel(panel, width, scratch.masks + (k - depth.begin) / kMaskTerms * panel.rows);
       } else {
@@ -79,16 +115,48 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
 }
 
 template <class T>
-void multiply_by_tiles(const Product<T>& p, void* memory) {
-  static_assert(sizeof(ProductScratch<T>) <= kProductScratchBytes);
-  const bool sparse = skipping_zeros_pays(p, ceil_div(p.c.cols, kLanes<T>));
-  for (Index r = 0; r < p.c.rows; r += kSlabRows) {
-    for (Index k = 0; k < p.depth(); k += kSlabDepth) {
-      multiply_slab(p, {r, at_most(r + kSlabRows, p.c.rows)},
-                    {k, at_most(k + kSlabDepth, p.depth())}, sparse,
-                    *static_cast<ProductScratch<T>*>(memory));
+void multiply_slabs(const Product<T>& p, bool sparse, ProductScratch<T>& scratch) {
+  for (Index r = 0; r < ceil_div(p.c.rows, kSlabRows); ++r) {
+    for (Index k = 0; k < ceil_div(p.depth(), kSlabDepth); ++k) {
+      multiply_slab(p, Range{0, p.c.rows}.piece(r, kSlabRows),
+                    Range{0, p.depth()}.piece(k, kSlabDepth), sparse, scratch);
     }
   }
+}
+
+// c = aᵀ · b by way of cᵀ = bᵀ · a. That fills more lanes when c is narrow, as in a last layer. It
+// also skips the zeros of b: a first layer's deltas have many, and its inputs often none.
+template <class T>
+void multiply_mirrored(const Product<T>& p, bool sparse, ProductScratch<T>& scratch) {
+  constexpr Index kWidth = kRowVectors * kLanes<T>;
+  for (Index i = 0; i < ceil_div(p.c.rows, kWidth); ++i) {
+    for (Index j = 0; j < ceil_div(p.c.cols, kDenseDepth); ++j) {
+      const Range rows = Range{0, p.c.rows}.piece(i, kWidth),
+                  cols = Range{0, p.c.cols}.piece(j, kDenseDepth);
+      const Matrix<T> part = p.c.row_range(rows).col_range(cols);
+      const Matrix<T> mirror{scratch.packed, cols.size(), rows.size(), kWidth};
+      if (p.accumulate) transpose<T>(part, mirror.data, mirror.stride);
+      multiply_slabs<T>({p.b.col_range(cols), p.a.col_range(rows), mirror, p.left, p.accumulate},
+                        sparse, scratch);
+      transpose<T>(mirror, part.data, part.stride);
+    }
+  }
+}
+
+template <class T>
+void multiply_by_tiles(const Product<T>& p, void* memory) {
+  static_assert(sizeof(ProductScratch<T>) <= kProductScratchBytes);
+  auto& scratch = *static_cast<ProductScratch<T>*>(memory);
+  const float cost = skipping_cost(p.a, p.depth(), p.c.cols);
+  if (p.transposed == p.left && p.depth() >= 32) {
+    const float mirrored = skipping_cost(p.b, p.depth(), p.c.rows);
+    const float transposing = 16 / static_cast<float>(p.depth());
+    if ((mirrored + transposing) * cycles_per_term<T>(p.c.cols, p.c.rows) <
+        cost * cycles_per_term<T>(p.c.rows, p.c.cols)) {
+      return multiply_mirrored(p, mirrored < 1, scratch);
+    }
+  }
+  multiply_slabs(p, cost < 1, scratch);
 }
 
 // A single column lies in memory as a single row does.
@@ -104,9 +172,10 @@ void multiply(const Product<T>& p, void* scratch) {
     matrix_times_vector(p.a, p.b.data, p.c.data, p.gate.values.data, p);
   } else if (p.c.stride == 1 && p.a.stride == 1) {
     matrix_times_vector(as_row(p.a), p.b.data, p.c.data, p.gate.values.data, p);
-  } else if (p.c.stride == 1) {  // cᵀ = bᵀ · a
-    multiply_by_tiles<T>({.a = as_row(p.b), .b = p.a, .c = as_row(p.c), .accumulate = p.accumulate},
-                         scratch);
+  } else if (p.c.stride == 1) {
+    vector_times_matrix(p.b.data, p.a, p.c.data, p.accumulate);
+  } else if (p.transposed == p.left && p.a.stride == 1) {
+    vector_times_matrix(p.a.data, p.b, p.c.data, p.accumulate);
   } else if (p.transposed == p.right && p.b.stride == 1) {
     Product<T> outer = p;
     outer.b = as_row(p.b);

@@ -10,6 +10,26 @@
 
 namespace fastmlp::FASTMLP_ISA {
 
+// Memory that the next panel will read. Its rows lie too far apart for the hardware to foresee, so
+// the kernel asks for a little of it between tiles.
+struct Upcoming {
+  const char* row = nullptr;
+  Index rows = 0, row_bytes = 0, stride_bytes = 0;
+
+  template <class T>
+  static FASTMLP_INLINE Upcoming of(Matrix<const T> m) {
+    constexpr Index kSize = sizeof(T);
+    return {reinterpret_cast<const char*>(m.data), m.rows, m.cols * kSize, m.stride * kSize};
+  }
+
+  FASTMLP_INLINE void fetch(Index count) {
+    for (; count > 0 && rows > 0; --count, --rows, row += stride_bytes) {
+      for (Index offset = 0; offset < row_bytes; offset += 64)
+        __builtin_prefetch(row + offset, 0, 2);
+    }
+  }
+};
+
 // A column panel of a product, over one stretch of the depth.
 template <class T>
 struct Panel {
@@ -24,6 +44,7 @@ struct Panel {
   Index start_stride;
   bool relu;  // this and the gate are set on the last stretch only
   Gate<T> gate;
+  Upcoming next_a, next_b;
 };
 
 template <class T, int Rows, int Vectors>
@@ -85,7 +106,10 @@ struct Tile {
 template <class T, int Rows, int Vectors>
 __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range rows) {
   const Index a_row_step = p.a_row_step, a_depth_step = p.a_depth_step, b_stride = p.b_stride;
+  Upcoming next = p.next_b;
+  const Index pace = next.rows ? ceil_div(next.rows * Rows, p.rows) : 0;
   for (Index row = rows.begin; row < rows.end; row += Rows) {
+    next.fetch(pace);
     Tile<T, Rows, Vectors> tile;
     tile.begin(p, row);
     const T *a = p.a + row * a_row_step, *b = p.b;
@@ -126,7 +150,11 @@ template <class T, int Vectors>
 __attribute__((noinline, flatten)) void sparse_tiles(const Panel<T>& p, const TermMask* masks) {
   const Index a_depth_step = p.a_depth_step, b_stride = p.b_stride;
   const T* b = p.b;
+  Upcoming next_a = p.next_a, next_b = p.next_b;
+  const Index a_pace = ceil_div(next_a.rows, p.rows), b_pace = ceil_div(next_b.rows, p.rows);
   for (Index row = 0; row < p.rows; ++row) {
+    next_a.fetch(a_pace);
+    next_b.fetch(b_pace);
     Tile<T, 1, Vectors> tile;
     tile.begin(p, row);
     const T* a = p.a + row * p.a_row_step;

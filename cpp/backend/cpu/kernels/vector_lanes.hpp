@@ -29,6 +29,9 @@ struct VectorAt {
     return down ? V::load_unaligned(p + row) : V(p[row]);
   }
   FASTMLP_INLINE V columns() const { return lane_numbers<T>() + V(static_cast<T>(col)); }
+  FASTMLP_INLINE void will_write(const T* p) const {
+    __builtin_prefetch(p + col + 64 * kLine<T>, 1);
+  }
   FASTMLP_INLINE VectorAt in_row(Index r) const { return {r, col, count, down}; }
 
   template <class F>
@@ -58,6 +61,7 @@ struct LoneAt {
   FASTMLP_INLINE V per_column(const T* p) const { return V(p[col]); }
   FASTMLP_INLINE void set_column(T* p, V v) const { p[col] = v.get(0); }
   FASTMLP_INLINE V columns() const { return V(static_cast<T>(col)); }
+  FASTMLP_INLINE void will_write(const T*) const {}
   FASTMLP_INLINE LoneAt in_row(Index r) const { return {r, col}; }
 };
 
@@ -69,9 +73,7 @@ struct VectorLanes {
   template <class F>
   FASTMLP_INLINE void along(Index row, Range cols, F fn) const {
     if (cols.end == 1) return fn(LoneAt<T>{row, 0});
-    Index c = cols.begin;
-    for (; c + kWidth <= cols.end; c += kWidth) fn(VectorAt<T>{row, c, kWidth, false});
-    if (c < cols.end) fn(VectorAt<T>{row, c, cols.end - c, false});
+    across(row, cols, fn);
   }
 
   template <class F>
@@ -82,7 +84,7 @@ struct VectorLanes {
       return;
     }
     for (Index r = rows.begin; r < rows.end; ++r) {
-      for (Index c = 0; c < cols; c += kWidth) fn(VectorAt<T>{r, c, cols - c, false});
+      across(r, {0, cols}, fn);
     }
   }
 
@@ -91,13 +93,12 @@ struct VectorLanes {
     for (Index i = 0; i < count; ++i) fn(i);
   }
 
-  // Runs of a fixed length compile to vector code; the last one overlaps the one before it.
+  // `m` has at least two columns.
   template <class F>
-  FASTMLP_INLINE void convert(Index count, T* to, F fn) const {
-    if (count >= kWidth) return convert_runs<kWidth>(count, to, fn);
-    if (count >= 4) return convert_runs<4>(count, to, fn);
-    to[0] = fn(0);
-    if (count > 1) convert_runs<2>(count, to, fn);
+  FASTMLP_INLINE void fill_rows(Matrix<T> m, Range rows, bool padded, F reader) const {
+    if (m.cols >= kWidth) return fill_in_runs<kWidth>(m, rows, padded, reader);
+    m.cols >= 4 ? fill_in_runs<4>(m, rows, padded, reader)
+                : fill_in_runs<2>(m, rows, padded, reader);
   }
 
   FASTMLP_INLINE T sum(Value v) const { return reduce_add(v); }
@@ -128,13 +129,26 @@ struct VectorLanes {
   }
 
  private:
+  template <class F>
+  FASTMLP_INLINE void across(Index row, Range cols, F fn) const {
+    Index c = cols.begin;
+    for (; c + kWidth <= cols.end; c += kWidth) fn(VectorAt<T>{row, c, kWidth, false});
+    if (c < cols.end) fn(VectorAt<T>{row, c, cols.end - c, false});
+  }
+
+  // Runs of a fixed length compile to vector code. The last one overlaps the one before it.
   template <Index Length, class F>
-  FASTMLP_INLINE void convert_runs(Index count, T* to, F fn) const {
-    for (Index start = 0; start < count; start += Length) {
-      const Index first = at_most(start, count - Length);
-      T run[Length];
-      for (Index i = 0; i < Length; ++i) run[i] = fn(first + i);
-      __builtin_memcpy(to + first, run, sizeof run);
+  FASTMLP_INLINE void fill_in_runs(Matrix<T> m, Range rows, bool padded, F reader) const {
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const auto cell = reader(r);
+      const auto fill = [&](Index first) {
+        T run[Length];
+        for (Index i = 0; i < Length; ++i) run[i] = cell(first + i);
+        __builtin_memcpy(m.row(r) + first, run, sizeof run);
+      };
+      if (padded) clear_padding(m, r);
+      for (Index first = 0; first < m.cols - Length; first += Length) fill(first);
+      fill(m.cols - Length);
     }
   }
 };
