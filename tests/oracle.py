@@ -56,7 +56,7 @@ def activate(name, z):
 
 
 def row_losses(loss, z, y):
-    """Each row's loss and its derivative by z, which is the logits for the losses that take them."""
+    """Each row's loss and its derivative by z, which is logits for the losses that take them."""
     if isinstance(loss, fm.CrossEntropy):
         classes = z.shape[1]
         target = np.eye(classes)[y.astype(int)] if y.ndim == 1 else y

@@ -120,7 +120,15 @@ def test_random_shapes(seed, dtype):
 
 @pytest.mark.parametrize(
     ("sizes", "rows"),
-    [([2100, 130, 1], 70), ([130, 2100, 70], 3), ([300, 512, 256, 3], 1100), ([3, 8, 2], 9000)],
+    [
+        ([2100, 130, 1], 70),
+        ([130, 2100, 70], 3),
+        ([300, 512, 256, 3], 1100),
+        ([3, 8, 2], 9000),
+        ([203, 1], 2100),
+        ([2500, 3, 1], 700),
+        ([4, 333, 2], 50),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
@@ -172,7 +180,13 @@ def test_optimizers(optimizer, options, dtype):
 
 @pytest.mark.parametrize(
     ("sizes", "batch_size"),
-    [([40, 100, 100, 3], 600), ([300, 400, 3], 70), ([9, 600, 600, 3], 1100)],
+    [
+        ([40, 100, 100, 3], 600),
+        ([300, 400, 3], 70),
+        ([131, 3], 600),
+        ([131, 1, 3], 600),
+        ([9, 600, 600, 3], 1100),
+    ],
     ids=str,
 )
 def test_steps_that_are_shared_among_threads(sizes, batch_size, dtype):

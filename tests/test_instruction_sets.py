@@ -11,17 +11,25 @@ from cases import run_python
 INFO = fm.build_info()
 
 
-@pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != INFO["isa"]])
-def test_the_other_instruction_sets_agree_with_the_oracle(isa):
-    assert run_python("print(fm.build_info()['isa'])", FASTMLP_ISA=isa).stdout.strip() == isa
+def assert_suites_pass(**environment):
     suites = [Path(__file__).with_name(f"test_{name}.py") for name in ("against_oracle", "bits")]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *suites],
-        env=os.environ | {"FASTMLP_ISA": isa},
+        env=os.environ | environment,
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stdout[-4000:]
+
+
+@pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != INFO["isa"]])
+def test_the_other_instruction_sets_agree_with_the_oracle(isa):
+    assert run_python("print(fm.build_info()['isa'])", FASTMLP_ISA=isa).stdout.strip() == isa
+    assert_suites_pass(FASTMLP_ISA=isa)
+
+
+def test_blas_agrees_with_the_oracle():
+    assert_suites_pass(FASTMLP_BLAS_FROM="64")
 
 
 def test_an_unknown_instruction_set_fails_the_import():

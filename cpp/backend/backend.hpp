@@ -39,6 +39,8 @@ class Device {
 struct Granularity {
   bool whole_batches;  // one block with everything, in place of blocks that fit a cache
   Index loss_group_rows;
+  // Products with no side shorter than this go to a library, whose rounding depends on their rows.
+  Index library_from;
 };
 
 template <class T>

@@ -12,7 +12,7 @@ struct Product {
   Matrix<const T> a, b;  // as stored
   Matrix<T> c;
   Transposed transposed = neither;
-  bool accumulate = false;  // add to c; not together with a bias
+  bool accumulate = false;  // add to c; only with a transposed a
   const T* bias = nullptr;
   Activation<T> activation = {};
   Gate<T> gate = {};
@@ -20,6 +20,7 @@ struct Product {
   // goes by this, so that results do not depend on how the batch was cut.
   Index batch_rows = 0;
 
+  FASTMLP_INLINE bool fuses_relu() const { return activation.kind == kRelu && !activation.slope; }
   FASTMLP_INLINE Index depth() const { return transposed == left ? a.rows : a.cols; }
 };
 

@@ -163,7 +163,7 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
   engine.def("objective", make_objective<T>)
       .def("dataset", make_dataset<T>)
       .def("check",
-           [](Engine<T>& self, const Held& held) {
+           [](Engine<T>& self, Held& held) {
              self.call(WeightsLock::read, [&](Heartbeat& beat) { held.data.check(beat); });
            })
       .def("mean_loss",

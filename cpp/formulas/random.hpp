@@ -60,7 +60,7 @@ class Permutation {
   }
 
  private:
-  static constexpr int kRounds = 3;
+  static constexpr int kRounds = 6;  // with fewer, neighbours in a short list stay related
 
   Index size_;
   int low_bits_ = 2;

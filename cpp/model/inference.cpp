@@ -31,7 +31,7 @@ void sweep_derivatives(const Inference<T>& job, double passes, Index vector_cols
   const Slot input_delta = sweep.layout.add(job.network.inputs());
   sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
     pass.input_delta = input_delta;
-    job.network.forward(pass, job.network.depth());
+    job.network.forward(pass, {0, job.network.depth()});
     fn(pass, selection, faults);
   });
 }
@@ -43,8 +43,20 @@ void Inference<T>::predict(const Tap<T>& tap) const {
   const StagedInput<T> staged(network, input);
   const Signal& signal = network.after(tap.depth);
   const StagedOutput<T> out(network.backend.device, tap.out, input.rows() * signal.value.cols);
-  Sweep<T>{network, staged, heartbeat}.run([&](Pass<T>& pass, Selection selection, Faults*) {
-    network.forward(pass, tap.depth - !tap.activated);
+  Sweep<T> sweep{.network = network,
+                 .input = staged,
+                 .heartbeat = heartbeat,
+                 .in_place = tap.activated && network.after(1).value.cols <= network.inputs() &&
+                             staged.is_plain()};
+  sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
+    const bool unchecked = static_cast<bool>(pass.spare_input);
+    if (unchecked) {  // a cell that is not finite shows in the first sums, which are fewer
+      const Signal& first = network.after(1);
+      network.layer(0).forward(pass, {});
+      staged.check_through(pass.value(first), pass, selection, faults);
+      pass.activate(first, pass.activation(first, 0));
+    }
+    network.forward(pass, {unchecked, tap.depth - !tap.activated});
     if (!tap.activated) network.layer(tap.depth - 1).forward(pass, {});
     pass.backend.run(Scatter<T>{pass.value(signal), out.from_row(selection.first)});
   });

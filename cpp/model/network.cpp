@@ -50,7 +50,7 @@ std::vector<const Signal*> pair_residual_ends(const std::vector<LayerSpec>& spec
 
 template <class T>
 Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<LayerSpec>& specs)
-    : backend(its_backend), accepts_sparse_(specs.at(0).kind == "dense") {
+    : backend(its_backend), starts_dense_(specs.at(0).kind == "dense") {
   signals_.push_back({.value = {.cols = inputs}, .delta = {}, .slope = {}, .is_input = true});
   for (const LayerSpec& spec : specs) {
     const Index from = signals_.back().value.cols, to = outputs_of<T>(spec, from);
@@ -59,6 +59,7 @@ Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<Lay
                         .slope = {},
                         .activation = Activations::find(spec.activation),
                         .dropout = spec.dropout});
+    if (spec.kind == "dense") widest_square_ = std::max(widest_square_, at_most(from, to));
     const bool plain = spec.kind == "dense" && !signals_.back().has_curve();
     const Index terms = (spec.kind == "dense" ? from : 0) + (plain ? 2 : 24);
     cost_per_row_ += static_cast<double>(terms * signals_.back().value.stride);
@@ -93,8 +94,9 @@ double Network<T>::cost_per_row(const InputArray<T>& input) const {
 }
 
 template <class T>
-void Network<T>::forward(const Pass<T>& pass, Index depth) const {
-  for (Index i = 0; i < depth; ++i) layer(i).forward(pass, pass.activation(after(i + 1), i));
+void Network<T>::forward(const Pass<T>& pass, Range layers) const {
+  for (Index i = layers.begin; i < layers.end; ++i)
+    layer(i).forward(pass, pass.activation(after(i + 1), i));
 }
 
 template <class T>

@@ -32,14 +32,19 @@ class Network {
   }
 
   Domain<T> input_domain() const { return {.levels = input_levels_.data()}; }
-  bool accepts_sparse() const { return accepts_sparse_; }
+  bool starts_dense() const { return starts_dense_; }
+  // Whether the first layer is so narrow that a padded copy of the input costs more than it saves.
+  bool is_cheaper_than_copying() const { return after(1).value.cols <= kLine<T>; }
   bool couples_rows() const;
+  bool uses_library(Index rows) const {
+    return !backend.granularity.whole_batches &&
+           at_most(rows, widest_square_) >= backend.granularity.library_from;
+  }
 
   // Multiply-adds for one row's way forward.
   double cost_per_row(const InputArray<T>& input) const;
 
-  // Through the first `depth` layers.
-  void forward(const Pass<T>& pass, Index depth) const;
+  void forward(const Pass<T>& pass, Range layers) const;
   // From the derivative by what leaves `layers`, to the delta of what enters them.
   void backward(const Pass<T>& pass, Range layers) const;
   // From the input's tangent to the output's.
@@ -54,8 +59,9 @@ class Network {
   WorkspaceLayout<T> forward_workspace_, derivative_workspace_;
   Buffer<T> parameters_;
   Buffer<Index> input_levels_;
-  bool accepts_sparse_;
+  bool starts_dense_;
   double cost_per_row_ = 0;
+  Index widest_square_ = 0;  // the largest shorter side of a weight matrix
 };
 
 }  // namespace fastmlp

@@ -69,22 +69,54 @@ class StagedInput {
     return array_.is_sparse() ? Slot{} : layout.add(network_.inputs());
   }
 
-  // Makes `selection` the rows of the pass's workspace, without reading any.
-  void attach(Pass<T>& pass, Selection selection) const {
-    if (array_.is_sparse()) pass.sparse = {array_.sparse, selection.skip(pass.rows.begin)};
+  // Whether the first layer could read the array where it lies.
+  bool is_plain() const {
+    const DenseArray& x = array_.dense;
+    const auto address = reinterpret_cast<std::uintptr_t>(x.data);
+    return x.cols >= 2 * kLine<T> && network_.starts_dense() && network_.backend.device.is_host() &&
+           x.element == kElementOf<T> && !x.swapped && x.col_bytes == sizeof(T) &&
+           (address | x.row_bytes) % sizeof(T) == 0 && x.row_bytes >= x.cols * x.col_bytes;
   }
 
-  // The same, and reads the pass's own rows.
-  void load(Pass<T>& pass, Selection selection, Faults* faults) const {
-    if (array_.is_sparse()) return attach(pass, selection);
+  // Makes `selection` the input of a pass that spans its whole workspace. Returns whether the rows
+  // are read in place, unchecked, which `in_place` asks for; if not, each block must `load` them.
+  bool attach(Pass<T>& pass, const Slot& slot, Selection selection, bool in_place) const {
+    if (array_.is_sparse()) {
+      pass.sparse = {array_.sparse, selection};
+      return false;
+    }
+    pass.input = pass.view(slot);
+    if (!in_place || selection.order) return false;
+    const DenseArray& x = array_.dense;
+    const Index first = selection.row(0);
+    // A vector load may reach past a row's end, which must not be the array's end.
+    if ((x.rows - first - pass.rows.end) * x.row_bytes < 64) return false;
+    pass.input.data = reinterpret_cast<T*>(const_cast<char*>(x.data + first * x.row_bytes));
+    pass.input.stride = x.row_bytes / x.col_bytes;
+    return true;
+  }
+
+  // Copies and checks the pass's own rows. `checked` says that they are known to be finite.
+  void load(const Pass<T>& pass, Selection selection, Faults* faults, bool checked = false) const {
+    if (array_.is_sparse()) return;
     pass.backend.run(Gather<T>{dense_.array(), selection.skip(pass.rows.begin),
-                               pass.view(pass.input), network_.input_domain(),
-                               faults->first + InvalidCell::inputs});
+                               pass.value(network_.input()), network_.input_domain(),
+                               faults->first + InvalidCell::inputs, checked});
+  }
+
+  // For rows that are read in place: if `witness` is not all finite, finds the cell to blame.
+  void check_through(Matrix<const T> witness, Pass<T>& pass, Selection selection,
+                     Faults* faults) const {
+    bool finite = true;  // only the host reads in place, so an operation can write this
+    pass.backend.run(AllFinite<T>{witness, &finite});
+    if (finite) return;
+    pass.input = pass.spare_input;
+    load(pass, selection, faults);
   }
 
  private:
   void stage_sparse() {
-    if (!network_.accepts_sparse()) {
+    if (!network_.starts_dense()) {
       throw std::invalid_argument("sparse X needs a network whose first layer is Dense");
     }
     SparseArray<T>& sparse = array_.sparse;

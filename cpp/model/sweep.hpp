@@ -22,11 +22,14 @@ Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layou
   return large ? fitting(16 << 20, kRowAlignment, 256) : fitting(64 << 10, 48, 256);
 }
 
-// Rows per block when `rows` of them are to be shared out. Results do not depend on it.
+// Rows per block when `rows` of them are to be shared out. The thread count has a say only where
+// the cut cannot show in the result.
 template <class T>
-Index block_rows(const Backend<T>& backend, Index rows, Index most, double cost) {
+Index block_rows(const Network<T>& network, Index rows, Index most, double cost) {
   constexpr Index kLeast = 32;  // with fewer, it is better to share out each product's columns
-  const Index threads = rows < 2 * kLeast ? 1 : backend.parallelism(cost);
+  const Index threads = rows < 2 * kLeast            ? 1
+                        : network.uses_library(rows) ? 2
+                                                     : network.backend.parallelism(cost);
   if (threads == 1 && rows <= most) return round_up(rows, kRowAlignment);
   const Index blocks = round_up(ceil_div(rows, most), threads);
   return at_most(round_up(std::max(ceil_div(rows, blocks), kLeast), kRowAlignment), most);
@@ -42,6 +45,7 @@ struct Sweep {
   Index rows = input.array().rows();
   const Index* subset = nullptr;
   Index target_cols = 1;
+  bool in_place = false;  // for a plain input, which `fn` then has to check
   WorkspaceLayout<T> layout = network.workspace(derivatives);
 
   // Calls fn(pass, selection, faults) for each block, with its input loaded.
@@ -51,9 +55,13 @@ struct Sweep {
     Backend<T>& backend = network.backend;
     const Slot input_slot = input.reserve(layout);
     const double cost = passes * static_cast<double>(rows) * network.cost_per_row(input.array());
-    const Index length = rows <= kRowAlignment
-                             ? kRowAlignment
-                             : block_rows(backend, rows, most_block_rows(network, layout), cost);
+    Index length = kRowAlignment;
+    if (rows > kRowAlignment)
+      length = block_rows(network, rows, most_block_rows(network, layout), cost);
+    // The array's last block is copied, so where copying is much of the work, there must be others.
+    if (in_place && length >= rows && rows > kRowAlignment && network.is_cheaper_than_copying()) {
+      length = (rows - 1) / kRowAlignment * kRowAlignment;
+    }
     Faults faults;
     const Mirror<Faults> device_faults(backend.device, &faults, 1);
     const auto run_block = [&](Index block) {
@@ -65,11 +73,14 @@ struct Sweep {
                    .workspace = scratch.as<T>(),
                    .capacity = length,
                    .rows = {0, span.size()},
-                   .input = input_slot,
                    .derivatives = derivatives,
                    .batch_rows = rows};
       const Selection selection{span.begin, subset};
-      input.load(pass, selection, device_faults.data());
+      if (!input.attach(pass, input_slot, selection, in_place)) {
+        input.load(pass, selection, device_faults.data());
+      } else {
+        pass.spare_input = pass.view(input_slot);
+      }
       fn(pass, selection, device_faults.data());
     };
     rows <= length ? run_block(0) : backend.for_blocks(ceil_div(rows, length), cost, run_block);

@@ -52,9 +52,11 @@ struct Pass {
   T* parameters;
 
   T* workspace;
-  Index capacity;  // the workspace's rows; a multiple of kRowAlignment
-  Range rows;      // this block's, within the workspace
-  Slot input = {}, input_delta = {};
+  Index capacity;              // the workspace's rows; a multiple of kRowAlignment
+  Range rows;                  // this block's, within the workspace
+  Matrix<T> input = {};        // for all of the workspace's rows
+  Matrix<T> spare_input = {};  // room for a copy, if `input` is the caller's unchecked array
+  Slot input_delta = {};
   SparseRows<T> sparse = {};  // stands in for `input` if its array is set
 
   bool derivatives = false;
@@ -68,9 +70,12 @@ struct Pass {
     T* base = workspace + slot.cells_before * capacity + slot.slots_before * kLine<T>;
     return {base + rows.begin * slot.stride, rows.size(), slot.cols, slot.stride};
   }
-  Matrix<T> value(const Signal& s) const { return view(s.is_input ? input : s.value); }
+  Matrix<T> value(const Signal& s) const {
+    return s.is_input ? input.row_range(rows) : view(s.value);
+  }
   Matrix<T> delta(const Signal& s) const { return view(s.is_input ? input_delta : s.delta); }
 
+  SparseRows<T> sparse_rows() const { return {sparse.array, sparse.selection.skip(rows.begin)}; }
   bool is_sparse(const Signal& s) const { return s.is_input && sparse.array.starts; }
 
   Activation<T> activation(const Signal& s, Index layer) const {

@@ -74,25 +74,27 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
                   .workspace = scratch.as<T>(),
                   .capacity = plan_.round_rows,
                   .rows = {0, rows.size()},
-                  .input = input,
                   .derivatives = true,
                   .training = batch.training ? batch.state : nullptr,
                   .updates_statistics = batch.updates_statistics,
                   .rates = rates_.data(),
                   .batch_rows = rows.size(),
                   .first_row = rows.begin};
+    const bool in_place = data.input().attach(
+        whole, input, selection,
+        data.checked() && network_.is_cheaper_than_copying() && data.input().is_plain());
     const double cost = static_cast<double>(rows.size()) * row_cost;
 
     // First meeting: blocks of rows go through every layer, forward and back.
     const Index length = plan_.indivisible
                              ? plan_.round_rows
-                             : block_rows(backend, rows.size(), plan_.most_block_rows, 2 * cost);
+                             : block_rows(network_, rows.size(), plan_.most_block_rows, 2 * cost);
     backend.for_blocks(ceil_div(rows.size(), length), 2 * cost, [&](Index i) {
       Pass<T> pass = whole;
       pass.rows = whole.rows.piece(i, length);
-      data.input().load(pass, selection, &batch.state->faults);
+      if (!in_place) data.input().load(pass, selection, &batch.state->faults, data.checked());
       LossBlock<T> loss = data.load_targets(pass, targets, selection, &batch.state->faults);
-      network_.forward(pass, depth);
+      network_.forward(pass, {0, depth});
       loss.gradient = pass.delta(network_.after(depth));
       loss.sums = loss_sums_.data() + share * sums_per_share_ + pass.rows.begin / loss.group_rows;
       loss.batch_rows = batch.mean_over;
@@ -101,7 +103,6 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
     });
 
     // Second meeting: blocks of parameters sum their gradient over all of those rows.
-    data.input().attach(whole, selection);
     for_parameter_blocks(
         [&](const ParameterBlock& block) {
           network_.layer(block.tensor->layer)

@@ -54,17 +54,21 @@ LossBlock<T> Dataset<T>::load_targets(const Pass<T>& pass, const TargetSlots& sl
 // Calls fn(pass, loss block, first row) for each block of rows.
 template <class T>
 template <class F>
-void Dataset<T>::sweep(Heartbeat& heartbeat, double passes, F fn) const {
+void Dataset<T>::sweep(Heartbeat& heartbeat, bool only_checks, F fn) const {
+  const double reading =
+      8 * static_cast<double>(network_.inputs()) / network_.cost_per_row(input_.array());
   Sweep<T> sweep{.network = network_,
                  .input = input_,
                  .heartbeat = heartbeat,
-                 .passes = passes,
+                 .passes = only_checks ? std::min(1.0, reading) : 1,
                  .rows = rows_,
                  .subset = in_order(),
-                 .target_cols = objective.target_cols()};
+                 .target_cols = objective.target_cols(),
+                 .in_place = only_checks && input_.is_plain()};
   const TargetSlots slots = reserve(sweep.layout);
   const Slot gradient = sweep.layout.add(network_.outputs());
   sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
+    if (pass.spare_input) input_.check_through(pass.input, pass, selection, faults);
     LossBlock<T> block = load_targets(pass, slots, selection, faults);
     block.gradient = pass.view(gradient);
     fn(pass, block, selection.first);
@@ -72,10 +76,9 @@ void Dataset<T>::sweep(Heartbeat& heartbeat, double passes, F fn) const {
 }
 
 template <class T>
-void Dataset<T>::check(Heartbeat& heartbeat) const {
-  const double reading = 8 * static_cast<double>(network_.inputs());
-  sweep(heartbeat, std::min(1.0, reading / network_.cost_per_row(input_.array())),
-        [](const Pass<T>&, const LossBlock<T>&, Index) {});
+void Dataset<T>::check(Heartbeat& heartbeat) {
+  sweep(heartbeat, true, [](const Pass<T>&, const LossBlock<T>&, Index) {});
+  checked_ = true;
 }
 
 template <class T>
@@ -83,8 +86,8 @@ double Dataset<T>::mean_loss(Heartbeat& heartbeat) const {
   const Index group_rows = network_.backend.granularity.loss_group_rows;
   std::vector<double> sums(ceil_div(rows_, group_rows));
   const Mirror<double> device_sums(network_.backend.device, sums.data(), std::ssize(sums));
-  sweep(heartbeat, 1, [&](const Pass<T>& pass, LossBlock<T> block, Index first_row) {
-    network_.forward(pass, objective.depth());
+  sweep(heartbeat, false, [&](const Pass<T>& pass, LossBlock<T> block, Index first_row) {
+    network_.forward(pass, {0, objective.depth()});
     block.sums = device_sums.data() + first_row / group_rows;
     block.batch_rows = rows_;
     objective.apply(block);

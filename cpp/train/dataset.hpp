@@ -30,7 +30,8 @@ class Dataset {
   const StagedInput<T>& input() const { return input_; }
 
   // Throws InvalidCell for the first cell that training would refuse.
-  void check(Heartbeat& heartbeat) const;
+  void check(Heartbeat& heartbeat);
+  bool checked() const { return checked_; }
   // The mean loss in inference, without the penalty.
   double mean_loss(Heartbeat& heartbeat) const;
 
@@ -46,13 +47,14 @@ class Dataset {
 
  private:
   template <class F>
-  void sweep(Heartbeat& heartbeat, double passes, F fn) const;
+  void sweep(Heartbeat& heartbeat, bool only_checks, F fn) const;
 
   const Network<T>& network_;
   StagedInput<T> input_;
   StagedDense targets_, weights_;
   Mirror<const Index> subset_;
   Index rows_;
+  bool checked_ = false;
   Buffer<Index> order_;
 };
 

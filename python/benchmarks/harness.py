@@ -18,7 +18,7 @@ US = "fastmlp"
 
 class Contender(NamedTuple):
     run: Callable[[], object]
-    prepare: Callable[[], object] = lambda: None  # before each round, and not timed
+    prepare: Callable[[], object] = lambda: None  # before each timing, and not timed
 
 
 def race(
@@ -33,14 +33,14 @@ def race(
         entry.run()
     for _ in range(rounds):
         for name, (run, prepare) in entries.items():
-            if best[name] > 0.2 and 5 * min(best.values()) < best[name] < math.inf:
-                if sorted(best.values())[1] * 2 < best[name]:
-                    continue  # too far behind to matter
+            if name != US and max(0.2, 2 * sorted(best.values())[1]) < best[name] < math.inf:
+                continue  # slow, and too far behind the best peer to matter
             if len(os.sched_getaffinity(0)) > 1:
                 time.sleep(0.12)  # lets the last one's threads stop spinning
-            prepare()
-            calls, spent = 1, 0.0
-            while spent < least:
+            calls, spent, runs = 1, 0.0, 0
+            while spent < least or (runs < 2 and spent < 0.2):  # the first run warms the caches
+                prepare()
+                runs += 1
                 start = time.perf_counter()
                 for _ in range(calls):
                     run()

@@ -53,7 +53,7 @@ def time_training(work: Workload, thorough: bool) -> dict[str, float]:
         if np.linalg.norm(move - moves[US]) > 0.25 * np.linalg.norm(moves[US]) + 1e-6:
             print(f"{name} drifts apart from {US} on {work}", file=sys.stderr)
     contenders = {name: Contender(partial(t.train, True), t.reset) for name, t in trainers.items()}
-    seconds = race(contenders, rounds=7 if thorough else 3, least=1e-9)
+    seconds = race(contenders, rounds=7 if thorough else 3, least=3e-3)
     return {name: total / work.steps for name, total in seconds.items()}
 
 
@@ -161,10 +161,11 @@ def main() -> None:
                 results[cores] = json.loads(file.read() or "{}")
         if arguments.chart:
             draw_chart(results, arguments.chart)
-        return None
+        return
     use_cores(arguments.cores[0])
     if arguments.sweep:
-        return sweep(arguments.sweep, arguments.seed)
+        sweep(arguments.sweep, arguments.seed)
+        return
     ratios = {}
     if arguments.only != "prediction":
         works = [replace(work, device=arguments.device) for work in TRAINING]

@@ -1,5 +1,8 @@
 """Fast multilayer perceptrons."""
 
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
 from . import activations, losses
 from ._files import load
 from ._history import History
@@ -20,6 +23,13 @@ from ._runtime import build_info, get_num_threads, set_num_threads
 from ._schedules import Cosine, Plateau, StepDecay, WarmUp
 from ._solvers import DivergenceError
 from ._stopping import EarlyStopping
+
+if TYPE_CHECKING:
+    from ._mlp import MLPClassifier as MLPClassifier
+    from ._mlp import MLPRegressor as MLPRegressor
+
+if importlib.util.find_spec("threadpoolctl"):
+    from . import _threadpoolctl  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -58,3 +68,12 @@ __all__ = [
     "losses",
     "set_num_threads",
 ]
+
+# These need scikit-learn, so they load on first use and `import *` leaves them out.
+_ESTIMATORS = {"MLPClassifier": "._mlp", "MLPRegressor": "._mlp"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ESTIMATORS:
+        raise AttributeError(f"module 'fastmlp' has no attribute {name!r}")
+    return getattr(importlib.import_module(_ESTIMATORS[name], __name__), name)

@@ -7,6 +7,7 @@ usually becomes part of the layer before it.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from ._arguments import integer
@@ -45,6 +46,7 @@ class Tap(NamedTuple):
 class Node:
     """A layer in its place."""
 
+    index: int
     path: str  # "2", or "2.0" inside a residual block
     layer: Layer
     inputs: int
@@ -100,14 +102,14 @@ class Architecture:
                 rates[node.spec_index] = 0.0
         return rates
 
-    def activation_after(self, node: Node) -> str:
-        """The first activation that the node's output meets, before any other dense layer."""
-        for later in self.nodes[self.nodes.index(node) :]:
+    def activating(self, node: Node) -> Node:
+        """The layer that activates the node's output before any other dense layer, or itself."""
+        for later in islice(self.nodes, node.index, None):
             if later is not node and isinstance(later.layer, Dense):
                 break
             if later.activation != "linear":
-                return later.activation
-        return "linear"
+                return later
+        return node
 
     def _add(self, layer: Layer, path: str, is_last: bool = False) -> Node:
         if len(self.nodes) >= MAX_LAYERS:
@@ -115,7 +117,16 @@ class Architecture:
         inputs, before, spec_index = self.outputs, self._tap, len(self.specs)
         shapes = self._lower(layer, path)
         node = Node(
-            path, layer, inputs, self.outputs, before, self._tap, self._tap, spec_index, shapes
+            len(self.nodes),
+            path,
+            layer,
+            inputs,
+            self.outputs,
+            before,
+            self._tap,
+            self._tap,
+            spec_index,
+            shapes,
         )
         if node.activation != "linear":
             self._activate(node.activation, apart=is_last and node.activation in _HEADS)

@@ -34,15 +34,19 @@ def as_numbers(name: str, value: TableLike) -> Numbers:
     raise ValueError(f"{name} must hold real numbers, got {found.get(kind, array.dtype)}")
 
 
+def refuse_masked(name: str, value: TableLike) -> None:
+    if isinstance(value, np.ndarray) and np.any(mask := getattr(value, "mask", False)):
+        raise ValueError(
+            f"{name} has a masked cell at {place(np.argwhere(mask)[0])}: fill it first"
+        )
+
+
 def _to_array(name: str, value: TableLike) -> Numbers:
     if value is None:
         raise TypeError(f"{name} must be an array of numbers, got None")
     if hasattr(value, "toarray"):
         value = value.toarray()
-    if isinstance(value, np.ndarray) and np.any(mask := getattr(value, "mask", False)):
-        raise ValueError(
-            f"{name} has a masked cell at {place(np.argwhere(mask)[0])}: fill it first"
-        )
+    refuse_masked(name, value)
     try:
         return np.asarray(value)
     except ValueError as error:
@@ -65,7 +69,12 @@ def _to_floats(name: str, array: Numbers) -> Floats:
 
 def column_names(table: TableLike) -> tuple[str, ...] | None:
     """A data frame's column names, if all of them are text."""
-    names = tuple(getattr(table, "column_names", None) or getattr(table, "columns", ()))
+    if type(table) is np.ndarray:
+        return None
+    is_row = hasattr(table, "iloc") and table.ndim == 1  # one row of a pandas frame
+    names = tuple(
+        getattr(table, "column_names", None) or getattr(table, "index" if is_row else "columns", ())
+    )
     return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
 
 
@@ -80,7 +89,7 @@ def _in_known_order(name: str, table: TableLike, known: tuple[str, ...]) -> Tabl
             "are new. To go by position, pass an array"
         )
     position = {column: i for i, column in enumerate(names)}
-    return as_numbers(name, table)[:, [position[column] for column in known]]
+    return as_numbers(name, table)[..., [position[column] for column in known]]
 
 
 def _as_sparse(name: str, matrix: Any, dtype: np.dtype[Any]) -> SparseRows:

@@ -20,7 +20,7 @@ ClassWeight: TypeAlias = Mapping[int, float] | str | None
 
 
 class Goal(NamedTuple):
-    """`scale` · loss + `l2`/2 · Σ weight², with `l2` divided by a batch's rows if `l2_over_rows`."""
+    """`scale` · loss + `l2`/2 · Σ weight². With `l2_over_rows`, `l2` is per row of a batch."""
 
     loss: Loss
     l2: float = 0.0
@@ -113,10 +113,30 @@ class Examples:
     def chosen(self, array: Numbers) -> Numbers:
         return array if self.subset is None else array[self.subset]
 
+    @cached_property
+    def _chosen_inputs(self) -> Inputs:
+        return self.X if self.subset is None else take_rows(self.X, self.subset)
+
     def predictions(self) -> Floats:
-        return predict(
-            self.model, self.X if self.subset is None else take_rows(self.X, self.subset)
-        )
+        return predict(self.model, self._chosen_inputs)
+
+    def inputs_as_matrix(self) -> Any:
+        X = self._chosen_inputs
+        if not isinstance(X, SparseRows):
+            return X
+        from scipy.sparse import csr_array
+
+        return csr_array(X[:3], X.shape)
+
+    def with_unit_weights(self) -> "Examples":
+        """Weights rescaled to a mean of 1, and the penalty with them, which keeps the optimum."""
+        if self.weights is None:
+            return self
+        mean = float(self.chosen(self.weights).mean())
+        if mean == 0:
+            raise ValueError(f"the {self.label}rows need at least one weight that is not zero")
+        goal = self.goal._replace(l2=self.goal.l2 / mean)
+        return replace(self, weights=self.weights / mean, goal=goal)
 
     def mean_loss(self) -> float:
         """In inference, and without the penalty."""

@@ -110,7 +110,7 @@ class _Fit:
         solver = self._make_solver()
         if self.team and isinstance(solver, StepSolver) and isinstance(self.train, Examples):
             self.team.start(solver, self.train.rows)
-        if self.model.feature_names is None and y is not None:
+        if self.model.feature_names is None and getattr(X, "ndim", 2) == 2:
             self.model.feature_names = column_names(X)
 
         resumes = self.options.resume and self.model.optimizer_kind == self.optimizer.kind
@@ -189,7 +189,7 @@ class _Fit:
         class_weight = self.options.class_weight
         if self.options.sample_weight is not None or class_weight == "balanced":
             raise ValueError(
-                "with chunks, sample weights are each chunk's third part, and class_weight is a dict"
+                "with chunks, sample weights are a chunk's third part and class_weight a dict"
             )
         if class_weight is not None:
             classes = max(self.model.architecture.outputs, 2)

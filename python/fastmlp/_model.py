@@ -87,7 +87,7 @@ class Model:
                 tensor = self.tensors[node.key(name)]
                 if name == "weight" and isinstance(node.layer, Dense):
                     init = node.layer.init or default_initialiser(
-                        architecture.activation_after(node), node is architecture.dense[0]
+                        architecture.activating(node).activation, node is architecture.dense[0]
                     )
                     tensor[...] = INITIALISERS[init](random, node.inputs, node.outputs)
                     if init == "sine":  # without phases, the network would start out odd

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,7 +53,7 @@ class Network:
         device: str = "cpu",
         seed: int | None = None,
     ) -> None:
-        widths = list(sizes) if isinstance(sizes, Iterable) else []
+        widths = list(islice(sizes, MAX_LAYERS + 2)) if isinstance(sizes, Iterable) else []
         if not 2 <= len(widths) <= MAX_LAYERS + 1:
             raise ValueError(
                 f"sizes must list the input's width and those of 1 to {MAX_LAYERS:,} layers, "
@@ -279,7 +280,7 @@ class Network:
         """Trains on from the current weights and optimizer state.
 
         Args:
-            X: (rows, inputs), dense, sparse or memory-mapped. Without `y`, a source of (X, y) chunks.
+            X: (rows, inputs), dense, sparse or memory-mapped. Without `y`, (X, y) chunks.
             y: (rows, outputs), or (rows,) for one output or for class numbers.
             batch_size: Rows per step: 128 by default, or "full".
             optimizer: `Adam(1e-3)` by default.
@@ -293,10 +294,10 @@ class Network:
             averaging: Keeps a moving average of the weights, with this decay per step.
             schedule: One or several of `WarmUp`, `Cosine`, `StepDecay` and `Plateau`.
             early_stopping: An `EarlyStopping`, its patience, or True.
-            callbacks: `function(network, history)`, called after each epoch. True stops the fit.
+            callbacks: `function(network, history)`, called after each epoch. True ends the fit.
             checkpoint: A file that the network is saved to after each epoch.
             resume: Counts the epochs already done towards `epochs` and the schedule.
-            comm: An MPI communicator. Each rank passes its own rows; `batch_size` is the global one.
+            comm: An MPI communicator. Each rank passes its own rows; `batch_size` is global.
             verbose: Shows a progress bar. None shows it on a terminal after two seconds.
         """
         options = FitOptions(

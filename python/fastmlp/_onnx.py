@@ -21,6 +21,7 @@ _OPSET, _IR_VERSION = 17, 8
 class _Graph:
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.single = model.dtype == np.float32
         self.tensors = model.split(model.engine.snapshot(["parameters"])[1][0])
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -82,22 +83,47 @@ class _Graph:
         return self.add("Concat", *parts, axis=1)
 
 
+# ONNX Runtime lacks these four in float64, where they are put together from what it has.
+
+
+def _leaky_relu(g: _Graph, z: str) -> str:
+    return g.add("LeakyRelu", z, alpha=0.01) if g.single else g.add("Max", z, g.add("Mul", z, 0.01))
+
+
+def _elu(g: _Graph, z: str) -> str:
+    if g.single:
+        return g.add("Elu", z)
+    return g.add("Add", g.add("Relu", z), g.add("Sub", g.add("Exp", g.add("Min", z, 0)), 1))
+
+
+def _softplus(g: _Graph, z: str) -> str:
+    if g.single:
+        return g.add("Softplus", z)
+    small = g.add("Exp", g.add("Neg", g.add("Abs", z)))
+    return g.add("Add", g.add("Relu", z), g.add("Log", g.add("Add", small, 1)))
+
+
+def _erf(g: _Graph, x: str) -> str:
+    if g.single:
+        return g.add("Erf", x)
+    rounded = g.add("Erf", g.add("Cast", x, to=onnx.TensorProto.FLOAT))
+    return g.add("Cast", rounded, to=onnx.TensorProto.DOUBLE)
+
+
 def _gelu(g: _Graph, z: str) -> str:
-    return g.add(
-        "Mul", g.add("Mul", z, g.add("Add", g.add("Erf", g.add("Div", z, 2**0.5)), 1)), 0.5
-    )
+    return g.add("Mul", g.add("Mul", z, g.add("Add", _erf(g, g.add("Div", z, 2**0.5)), 1)), 0.5)
 
 
 _ACTIVATIONS: dict[str, Callable[[_Graph, str], str]] = {
     "linear": lambda g, z: z,
     "relu": lambda g, z: g.add("Relu", z),
-    "leaky_relu": lambda g, z: g.add("LeakyRelu", z, alpha=0.01),
+    "leaky_relu": _leaky_relu,
     "sigmoid": lambda g, z: g.add("Sigmoid", z),
     "tanh": lambda g, z: g.add("Tanh", z),
     "gelu": _gelu,
     "silu": lambda g, z: g.add("Mul", z, g.add("Sigmoid", z)),
-    "elu": lambda g, z: g.add("Elu", z),
-    "softplus": lambda g, z: g.add("Softplus", z),
+    "elu": _elu,
+    "softplus": _softplus,
     "sine": lambda g, z: g.add("Sin", z),
     "exp": lambda g, z: g.add("Exp", z),
     "softmax": lambda g, z: g.add("Softmax", z, axis=1),

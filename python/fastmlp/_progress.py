@@ -12,7 +12,7 @@ def _someone_watches() -> bool:
 
 
 class Progress:
-    """With `verbose=None`, it appears in a terminal or notebook once the work has lasted a while."""
+    """With `verbose=None`, it appears in a terminal or notebook after two seconds."""
 
     def __init__(self, total: float, verbose: bool | None, unit: str = "epochs") -> None:
         self._total, self._unit, self._verbose = total, unit, verbose

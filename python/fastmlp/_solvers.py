@@ -15,12 +15,16 @@ from ._optimizers import LBFGS
 class DivergenceError(ValueError):
     """Training overflowed. The network holds the last weights that were sound."""
 
+    verdict = ""
+
 
 def _divergence(verdict: _core.Diverged) -> DivergenceError:
-    return DivergenceError(
+    error = DivergenceError(
         f"training diverged: {verdict}. Try a lower learning rate, clip_norm, or scaling X and y "
         "to about unit size. The network keeps the last weights that were finite"
     )
+    error.verdict = str(verdict)
+    return error
 
 
 class StepSettings(NamedTuple):
@@ -43,6 +47,10 @@ class StepSolver:
         self.settings = settings
         rates = model.layer_rates
         self.options = _core.TrainingOptions(*settings, rates, [1.0] * len(rates))
+        self._continues = False
+
+    def forget_earlier_passes(self) -> None:
+        """Makes the next pass the first of a fit: a divergence goes back no further."""
         self._continues = False
 
     def begin_epoch(self) -> None:
@@ -92,7 +100,10 @@ class LbfgsSolver:
     # The share of the loss that an iteration must remove: 10⁷ machine epsilons, as in L-BFGS-B.
     _LEAST_GAIN = 2.2e-9
 
-    def __init__(self, model: Model, optimizer: LBFGS, examples: Examples) -> None:
+    def __init__(
+        self, model: Model, optimizer: LBFGS, examples: Examples, loss_floor: float = 0.0
+    ) -> None:
+        """A loss below `loss_floor` counts as that much when a gain is judged."""
         for node in model.architecture.nodes:
             layer = node.layer
             noisy = isinstance(layer, Dropout) and layer.rate > 0
@@ -100,7 +111,7 @@ class LbfgsSolver:
                 raise ValueError(f"L-BFGS needs a loss that stays put, so it cannot train {layer}")
         self._model, self._optimizer = model, optimizer
         self._core = model.engine.lbfgs(examples.dataset, model.layer_rates, optimizer.history_size)
-        self._last_loss = np.inf
+        self._last_loss, self._loss_floor = np.inf, loss_floor
         self.stop_reason: str | None = None
 
     def iterate(self) -> float:
@@ -114,7 +125,7 @@ class LbfgsSolver:
             model.optimizer_kind = LBFGS.kind
         model.epoch += 1
         loss, gradient, limit = core.loss, core.gradient, self._optimizer.max_evaluations
-        stalled = self._last_loss - loss <= self._LEAST_GAIN * abs(loss)
+        stalled = self._last_loss - loss <= self._LEAST_GAIN * max(abs(loss), self._loss_floor)
         if (
             not moved
             or stalled

@@ -25,12 +25,16 @@ def is_mapped(array: object) -> bool:
     return isinstance(array, mmap.mmap)
 
 
-def split_off(examples: Examples, fraction: float) -> tuple[Examples, Examples]:
+def split_off(
+    examples: Examples, fraction: float, rounding: Callable[[float], int] = round
+) -> tuple[Examples, Examples]:
     """Holds out a share of the rows, and of each class. The network's seed decides which."""
     rows = examples.rows
-    count = max(1, round(fraction * rows))
+    count = max(1, rounding(fraction * rows))
     if count >= rows:
-        raise ValueError(f"validation={fraction} leaves none of the {rows} rows to train on")
+        raise ValueError(
+            f"holding out {fraction} for validation leaves none of {rows} rows to train on"
+        )
     order = np.random.default_rng(examples.model.seed).permutation(rows)
     with np.errstate(invalid="ignore"):  # a label that is not finite is reported later
         classes = examples.classes()

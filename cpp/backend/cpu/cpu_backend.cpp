@@ -41,6 +41,11 @@ class HostDevice final : public Device {
   static constexpr Index kHugePage = 2 << 20;
 };
 
+Index blas_threshold() {
+  const char* forced = std::getenv("FASTMLP_BLAS_FROM");
+  return forced && *forced ? std::max(std::atoll(forced), 16LL) : instruction_set().blas_from;
+}
+
 void* product_scratch() {
   thread_local const auto memory =
       Buffer<std::byte>::uninitialised(host_device(), kProductScratchBytes);
@@ -62,23 +67,26 @@ template <class T>
 class CpuBackend final : public Backend<T> {
  public:
   CpuBackend()
-      : Backend<T>(host_device(), {.whole_batches = false, .loss_group_rows = kRowAlignment}) {}
+      : Backend<T>(host_device(), {.whole_batches = false,
+                                   .loss_group_rows = kRowAlignment,
+                                   .library_from = blas_threshold()}) {}
 
   void multiply(const Product<T>& p) override {
-    const Index rows = std::max(p.batch_rows, p.c.rows);
-    if (p.batch_rows > 0 && std::min({rows, p.c.cols, p.depth()}) >= isa_.blas_from) {
-      return multiply_with_blas(p);
-    }
     // With few rows, the time goes into reading b and not into arithmetic.
     const double cost =
         static_cast<double>((p.c.rows + 4) * p.c.cols) * static_cast<double>(p.depth());
-    if (const int threads = parallelism(cost); threads > 1) {
-      multiply_in_parts(p, threads, cost);
-    } else {
-      kernels_.multiply(p, product_scratch());
+    if (std::min({p.batch_rows, p.c.cols, p.depth()}) >= this->granularity.library_from &&
+        !kernels_.skips_zeros(p)) {
+      return multiply_with_blas(p, cost);
     }
+    const auto by_tiles = [&](const Product<T>& part) {
+      kernels_.multiply(part, product_scratch());
+    };
+    // The tiles sum each cell in one order, so the cut does not show in the result.
+    const int threads = parallelism(cost);
+    threads > 1 ? in_parts(p, threads, cost, by_tiles) : by_tiles(p);
     Activation<T> rest = p.activation;
-    if (rest.kind == kRelu && !rest.slope) rest.kind = kLinear;
+    if (p.fuses_relu()) rest.kind = kLinear;
     if (!rest.is_identity()) this->run(Activate<T>{p.c, p.c, rest});
   }
 
@@ -93,6 +101,7 @@ class CpuBackend final : public Backend<T> {
   }
 
  private:
+  static constexpr Index kBlasPartCells = 512 * 1024;
   static constexpr double kCostScale = sizeof(T) / sizeof(float);
 
   void launch(int kind, const void* operation, Work work) override {
@@ -104,27 +113,26 @@ class CpuBackend final : public Backend<T> {
                [&](Index i) { kernel(operation, Range{0, work.items}.piece(i, length)); });
   }
 
-  // The tiles sum each cell in one order, so the cut does not show in the result.
-  void multiply_in_parts(const Product<T>& p, int threads, double cost) {
+  // Calls fn on about `parts` pieces of the product, cut by columns first.
+  template <class F>
+  void in_parts(const Product<T>& p, Index parts, double cost, F fn) {
     const Range rows{0, p.c.rows}, cols{0, p.c.cols};
-    const Index panel = 8 * kLine<T>;
-    const Index width = round_up(ceil_div(cols.end, threads), panel);
+    const Index width = round_up(ceil_div(cols.end, parts), 4 * kLine<T>);
     const Index across = ceil_div(cols.end, width);
-    const Index height = round_up(ceil_div(rows.end, ceil_div(threads, across)), kRowAlignment);
+    const Index height = round_up(ceil_div(rows.end, ceil_div(parts, across)), kRowAlignment);
     for_blocks(across * ceil_div(rows.end, height), cost, [&](Index i) {
-      kernels_.multiply(part_of(p, rows.piece(i / across, height), cols.piece(i % across, width)),
-                        product_scratch());
+      fn(part_of(p, rows.piece(i / across, height), cols.piece(i % across, width)));
     });
   }
 
-  void multiply_with_blas(const Product<T>& p) {
-    blas_multiply(p);
+  void multiply_with_blas(const Product<T>& p, double cost) {
+    in_parts(p, ceil_div(p.c.rows * p.c.cols, kBlasPartCells), cost, blas_multiply<T>);
+    // The padding of c is not yet zero, which both of these put right.
     if (p.gate.values) return this->run(ApplyGate<T>{p.c, p.c, p.gate});
     this->run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
   }
 
-  const InstructionSet& isa_ = instruction_set();
-  const Kernels<T>& kernels_ = isa_.template kernels<T>();
+  const Kernels<T>& kernels_ = instruction_set().template kernels<T>();
 };
 
 }  // namespace

@@ -15,6 +15,8 @@ template <class T>
 struct Kernels {
   // Applies the bias, the gate and a plain ReLU, and leaves any other activation to the caller.
   void (*multiply)(const Product<T>& product, void* scratch);
+  // Whether `multiply` would save time by leaving out the zeros of a.
+  bool (*skips_zeros)(const Product<T>& product);
   void (*const* operations)(const void* operation, Range items);  // as `Operations` lists them
   // Runs multiply-adds on registers alone, and returns how many it ran.
   Index (*saturate)(Index rounds);
@@ -22,7 +24,7 @@ struct Kernels {
 
 struct InstructionSet {
   const char* name;
-  // The least that each of a product's three sizes must be for BLAS to be faster than the tiles.
+  // The least that each of a product's three sizes must be for it to go to BLAS.
   Index blas_from;
   Kernels<float> float32;
   Kernels<double> float64;

@@ -16,10 +16,11 @@ namespace fastmlp {
 // Every back end builds its table of kernels from this list.
 template <class T>
 using Operations =
-    TypeList<Gather<T>, Scatter<T>, Shuffle, Activate<T>, ApplyGate<T>, UnitRows<T>, Softmax<T>,
-             SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>, GaussianLoss<T>, LayerNorm<T>,
-             LayerNormDerivative<T>, BatchNorm<T>, BatchNormDerivative<T>, NormScaleGradient<T>,
-             PickColumns<T>, EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>,
-             SumBuffers<T>, Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, EndStep>;
+    TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyGate<T>, UnitRows<T>,
+             Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>, GaussianLoss<T>,
+             LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>, BatchNormDerivative<T>,
+             NormScaleGradient<T>, PickColumns<T>, EmbeddingGradient<T>, SparseProduct<T>,
+             SparseGradient<T>, Combine<T>, SumBuffers<T>, Dot<T>, BeginStep, ClipGradient,
+             Update<T>, Average<T>, EndStep>;
 
 }  // namespace fastmlp

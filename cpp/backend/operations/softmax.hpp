@@ -48,9 +48,9 @@ struct Softmax {
       const Range group = rows.piece(g, kRowAlignment);
       const RowExponentials<T> exponentials(lanes, self.in, self.out, group);
       for (Index r = group.begin; r < group.end; ++r) {
-        const typename L::Value sum(exponentials.sums[r - group.begin]);
+        const typename L::Value inverse(1 / exponentials.sums[r - group.begin]);
         lanes.along(r, Range{0, self.out.cols},
-                    [&](auto at) { at.store(self.out, at.load(self.out) / sum); });
+                    [&](auto at) { at.store(self.out, at.load(self.out) * inverse); });
       }
     }
   }

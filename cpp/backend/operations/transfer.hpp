@@ -24,6 +24,35 @@ struct Domain {
     if (is_code && !(x >= 0 && x < static_cast<T>(levels[col]))) return false;
     return x >= lowest && x <= highest && (!(is_code || integers) || floor(x) == x);
   }
+
+  // Leaves `levels` out.
+  template <class L>
+  FASTMLP_INLINE bool admits_all(L lanes, Matrix<const T> cells, Range rows) const {
+    using V = typename L::Value;
+    const Domain self = *this;
+    V refused(0);
+    lanes.over(rows, cells.cols, [&](auto at) {
+      const V x = at.keep(at.load(cells), 0);
+      V verdict = select((x >= V(self.lowest)) & (x <= V(self.highest)), V(0), V(1));
+      if (self.integers) verdict = select(floor(x) == x, verdict, V(1));
+      refused += verdict;
+    });
+    return lanes.sum(refused) == 0;
+  }
+};
+
+template <class T>
+struct AllFinite {
+  Matrix<const T> cells;
+  bool* verdict;
+
+  Work work() const { return {1, 0}; }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range) const {
+    const bool finite = Domain<T>{}.admits_all(lanes, cells, Range{0, cells.rows});
+    if (lanes.leads()) *verdict = finite;
+  }
 };
 
 struct Half {
@@ -48,6 +77,7 @@ struct Gather {
   Matrix<T> out;
   Domain<T> domain;
   Index* fault;
+  bool checked = false;  // skips the check, unless the cells are indices
 
   Work work() const { return work_by_rows(out, 8); }
 
@@ -122,23 +152,8 @@ struct Gather {
       }
     }
     lanes.wait();
-    if (domain.levels || !all_admitted(lanes, rows)) check_each(lanes, rows);
-  }
-
-  template <class L>
-  FASTMLP_INLINE bool all_admitted(L lanes, Range rows) const {
-    using V = typename L::Value;
-    const Matrix<const T> cells = out;
-    const V lowest(domain.lowest), highest(domain.highest);
-    const bool integers = domain.integers;
-    V refused(0);
-    lanes.over(rows, cells.cols, [&](auto at) {
-      const V x = at.keep(at.load(cells), 0);
-      V verdict = select((x >= lowest) & (x <= highest), V(0), V(1));
-      if (integers) verdict = select(floor(x) == x, verdict, V(1));
-      refused += verdict;
-    });
-    return lanes.sum(refused) == 0;
+    if (domain.levels || (!checked && !domain.admits_all(lanes, out, rows)))
+      check_each(lanes, rows);
   }
 
   template <class L>

@@ -19,7 +19,7 @@ class DenseLayer final : public Layer<T> {
     const T* bias = bias_.in(pass.parameters).data;
     if (pass.is_sparse(in)) {
       pass.backend.run(
-          SparseProduct<T>{pass.sparse, weight_.in(pass.parameters), bias, pass.value(out)});
+          SparseProduct<T>{pass.sparse_rows(), weight_.in(pass.parameters), bias, pass.value(out)});
       return pass.activate(out, activation);
     }
     pass.backend.multiply({.a = pass.value(in),
@@ -52,7 +52,7 @@ class DenseLayer final : public Layer<T> {
     if (pass.is_sparse(in)) {
       request.clear_unless_accumulating(pass.backend);
       return pass.backend.run(
-          SparseGradient<T>{pass.sparse, pass.delta(out), request.rows, request.whole()});
+          SparseGradient<T>{pass.sparse_rows(), pass.delta(out), request.rows, request.whole()});
     }
     pass.backend.multiply({.a = pass.value(in).col_range(request.rows),
                            .b = pass.delta(out),

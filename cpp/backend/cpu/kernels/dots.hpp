@@ -2,50 +2,63 @@
 #pragma once
 
 #include "backend/cpu/kernels/tiles.hpp"
+#include "backend/cpu/kernels/vector_lanes.hpp"
 #include "backend/product.hpp"
 
 namespace fastmlp::FASTMLP_ISA {
 
-template <class T, int Count>
-FASTMLP_INLINE void dot_rows(Matrix<const T> m, Index first, const T* x, T* results) {
+// c = a · bᵀ for `Rows` rows of a at a time, and `Cols` rows of b.
+template <class T, int Rows, int Cols>
+__attribute__((noinline, flatten)) void dot_tiles(Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
+                                                  bool accumulate) {
   using V = Vector<T>;
-  V sums[Count];
-  FASTMLP_UNROLL
-  for (V& sum : sums) sum = V(0);
-  Index k = 0;
-  for (; k + kLanes<T> <= m.cols; k += kLanes<T>) {
-    FASTMLP_UNROLL
-    for (int i = 0; i < Count; ++i) sums[i] = fma(load(m.row(first + i) + k), load(x + k), sums[i]);
-  }
-  FASTMLP_UNROLL
-  for (int i = 0; i < Count; ++i) {
-    // A single column has no padding: what follows it must not count.
-    if (k < m.cols) sums[i] += first_lanes(load(m.row(first + i) + k) * load(x + k), m.cols - k);
-    results[i] = reduce_add(sums[i]);
+  for (Index row = 0; row < a.rows; row += Rows) {
+    Tile<T, Rows, Cols> tile;
+    tile.each([](V& sum, int, Index) { sum = V(0); });
+    const auto add = [&](auto fetch) {
+      tile.each([&](V& sum, int r, Index lane) {
+        sum = fma(fetch(a.row(row + r)), fetch(b.row(lane / kLanes<T>)), sum);
+      });
+    };
+    Index k = 0;
+    for (; k + kLanes<T> <= a.cols; k += kLanes<T>) add([k](const T* p) { return load(p + k); });
+    // A single column or a caller's array has no padding: what follows must not count.
+    if (k < a.cols) add([&](const T* p) { return first_lanes(load(p + k), a.cols - k); });
+    tile.each([&](V& sum, int r, Index lane) {
+      T& cell = c.row(row + r)[lane / kLanes<T>];
+      cell = accumulate ? cell + reduce_add(sum) : reduce_add(sum);
+    });
   }
 }
 
-// out = m · x, finished as `p` says. `gate` runs beside `out`.
+// c = a · bᵀ, plus c itself if `accumulate`. Every tile shape sums a cell in the same order.
 template <class T>
-__attribute__((noinline, flatten)) void matrix_times_vector(Matrix<const T> m, const T* x, T* out,
-                                                            const T* gate, const Product<T>& p) {
-  constexpr int kTogether = 4;
-  const bool relu = p.activation.kind == kRelu && !p.activation.slope;
-  const T bias = p.bias ? *p.bias : 0;
-  const auto finish = [&](Index r, T sum) {
-    sum += p.accumulate ? out[r] : bias;
-    out[r] = gate ? p.gate.apply(sum, gate[r]) : relu ? Relu::at(sum).value : sum;
+void dot_products(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
+  constexpr int kRows = 4, kCols = kTarget.tile_vectors;
+  const auto cover = [&]<int Rows, int Cols>(Range rows) {
+    for (Index first = 0; first < b.rows && rows.size() > 0; first += Cols) {
+      const Range cols{first, at_most(first + Cols, b.rows)};
+      with_constant<Cols>(cols.size(), [&](auto count) {
+        dot_tiles<T, Rows, count>(a.row_range(rows), b.row_range(cols),
+                                  c.row_range(rows).col_range(cols), accumulate);
+      });
+    }
   };
-  T sums[kTogether];
-  Index r = 0;
-  for (; r + kTogether <= m.rows; r += kTogether) {
-    dot_rows<T, kTogether>(m, r, x, sums);
-    for (int i = 0; i < kTogether; ++i) finish(r + i, sums[i]);
-  }
-  for (; r < m.rows; ++r) {
-    dot_rows<T, 1>(m, r, x, sums);
-    finish(r, sums[0]);
-  }
+  const Index whole = a.rows / kRows * kRows;
+  cover.template operator()<kRows, kCols>({0, whole});
+  cover.template operator()<1, kRowVectors>({whole, a.rows});
+}
+
+// Applies what the tiles apply before they store.
+template <class T>
+__attribute__((noinline, flatten)) void finish_product(const Product<T>& p) {
+  if (!p.bias && !p.gate.values && !p.fuses_relu()) return;
+  VectorLanes<T>{}.over({0, p.c.rows}, p.c.cols, [&](auto at) {
+    auto sum = at.load(p.c);
+    if (p.bias) sum += at.per_column(p.bias);
+    if (p.gate.values) sum = p.gate.apply(sum, at.load(p.gate.values));
+    at.store(p.c, p.fuses_relu() ? Relu::at(sum).value : sum);
+  });
 }
 
 // c = xᵀ · b for a b of few columns. A tile of one row would wait on each sum in turn, so this
@@ -65,7 +78,7 @@ __attribute__((noinline, flatten)) void vector_times_matrix(const T* x, Matrix<c
     V total = accumulate ? load(c + col) : V(0);
     for (; k < b.rows; ++k) add(total, k);
     chains.each([&](V& sum, int, Index) { total += sum; });
-    total.store_unaligned(c + col);
+    first_lanes(total, b.cols - col).store_unaligned(c + col);
   }
 }
 

@@ -34,7 +34,13 @@ __attribute__((flatten)) Index saturate(Index rounds) {
 }
 
 template <class T>
-constexpr Kernels<T> kKernels{multiply<T>, OperationTable<T, Operations<T>>::entries, saturate<T>};
+bool skips_zeros(const Product<T>& p) {
+  return skipping_cost(p.a, p.depth(), p.c.cols) < 1;
+}
+
+template <class T>
+constexpr Kernels<T> kKernels{multiply<T>, skips_zeros<T>,
+                              OperationTable<T, Operations<T>>::entries, saturate<T>};
 
 }  // namespace
 

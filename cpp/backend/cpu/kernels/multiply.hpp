@@ -92,7 +92,7 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
       const bool resumes = k > 0 || p.accumulate, last = terms.end == p.depth();
       panel.start = resumes ? panel.c : p.bias ? p.bias + cols.begin : nullptr;
       panel.start_stride = resumes ? p.c.stride : 0;
-      panel.relu = last && p.activation.kind == kRelu && !p.activation.slope;
+      panel.relu = last && p.fuses_relu();
       panel.gate = last && p.gate.values
                        ? Gate<T>{p.gate.values.row_range(rows).col_range(cols), p.gate.from_relu}
                        : Gate<T>{};
@@ -165,28 +165,68 @@ FASTMLP_INLINE Matrix<T> as_row(Matrix<T> column) {
   return {column.data, 1, column.rows, column.rows};
 }
 
+// Tiles fill their lanes across c, and dot products along the depth.
+template <class T>
+bool is_too_narrow_for_tiles(const Product<T>& p) {
+  const Index dot_cycles = p.c.cols * (ceil_div(p.depth(), kLanes<T>) * 2 / 3 + 5);
+  return p.c.stride == kLine<T> && p.c.cols < kLanes<T> && 10 * dot_cycles < 7 * p.depth();
+}
+
+// As dot products with the columns of b.
+template <class T>
+void multiply_by_dots(const Product<T>& p, void* memory) {
+  T* packed = static_cast<ProductScratch<T>*>(memory)->packed;
+  constexpr Index kStretch = kDenseDepth * kRowVectors;
+  for (Index r = 0; r < p.c.rows; ++r) VectorLanes<T>{}.clear_padding(p.c, r);
+  for (Index k = 0; k < ceil_div(p.depth(), kStretch); ++k) {
+    const Range terms = Range{0, p.depth()}.piece(k, kStretch);
+    Matrix<const T> columns = right_part(p, terms, {0, p.c.cols});
+    if (p.transposed != p.right) {
+      const Index stride = round_up(terms.size(), kLanes<T>);
+      transpose(columns, packed, stride);
+      columns = {packed, p.c.cols, terms.size(), stride};
+    }
+    // Few enough rows to stay in the first-level cache from one tile of columns to the next.
+    const Index length = round_up(ceil_div((16 << 10) / sizeof(T), terms.size()), 4);
+    for (Index r = 0; r < ceil_div(p.c.rows, length); ++r) {
+      const Range rows = Range{0, p.c.rows}.piece(r, length);
+      dot_products(left_part(p, rows, terms), columns, p.c.row_range(rows), k > 0);
+    }
+  }
+  finish_product(p);
+}
+
+// For a weight's or a bias's gradient.
+template <class T>
+void multiply_down_columns(const Product<T>& p, void* scratch) {
+  if (p.c.stride == 1 && p.a.stride == 1) {
+    dot_products(as_row(p.a), as_row(p.b), p.c, p.accumulate);
+  } else if (p.c.stride == 1) {
+    vector_times_matrix(p.b.data, p.a, p.c.data, p.accumulate);
+  } else if (p.a.stride == 1) {
+    vector_times_matrix(p.a.data, p.b, p.c.data, p.accumulate);
+  } else {
+    multiply_by_tiles(p, scratch);
+  }
+}
+
 template <class T>
 void multiply(const Product<T>& p, void* scratch) {
   constexpr Index kTooFewRowsToTranspose = 3;
-  if (p.c.stride == 1 && p.transposed != p.left) {
-    matrix_times_vector(p.a, p.b.data, p.c.data, p.gate.values.data, p);
-  } else if (p.c.stride == 1 && p.a.stride == 1) {
-    matrix_times_vector(as_row(p.a), p.b.data, p.c.data, p.gate.values.data, p);
+  const bool flipped = p.transposed == p.right;
+  if (p.transposed == p.left) {
+    multiply_down_columns(p, scratch);
   } else if (p.c.stride == 1) {
-    vector_times_matrix(p.b.data, p.a, p.c.data, p.accumulate);
-  } else if (p.transposed == p.left && p.a.stride == 1) {
-    vector_times_matrix(p.a.data, p.b, p.c.data, p.accumulate);
-  } else if (p.transposed == p.right && p.b.stride == 1) {
+    dot_products(p.a, flipped ? p.b : as_row(p.b), p.c, false);
+    finish_product(p);
+  } else if (flipped && p.b.stride == 1) {
     Product<T> outer = p;
     outer.b = as_row(p.b);
     outer.transposed = p.neither;
     multiply_by_tiles(outer, scratch);
-  } else if (p.transposed == p.right && p.batch_rows <= kTooFewRowsToTranspose && p.depth() >= 32) {
-    for (Index r = 0; r < p.c.rows; ++r) {
-      VectorLanes<T>{}.clear_padding(p.c, r);
-      const T* gate = p.gate.values ? p.gate.values.row(r) : nullptr;
-      matrix_times_vector(p.b, p.a.row(r), p.c.row(r), gate, p);
-    }
+  } else if (is_too_narrow_for_tiles(p) ||
+             (flipped && p.batch_rows <= kTooFewRowsToTranspose && p.depth() >= 32)) {
+    multiply_by_dots(p, scratch);
   } else {
     multiply_by_tiles(p, scratch);
   }

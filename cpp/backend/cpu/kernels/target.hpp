@@ -8,6 +8,9 @@
 
 namespace fastmlp::FASTMLP_ISA {
 
+// With AVX-512, the tiles were faster than OpenBLAS at every size that was measured.
+inline constexpr Index kNever = Index{1} << 40;
+
 struct Target {
   const char* name;
   int tile_vectors;  // across a register tile
@@ -17,13 +20,13 @@ struct Target {
 
 #if defined(XSIMD_WITH_EMULATED) && XSIMD_WITH_EMULATED
 using Arch = xsimd::emulated<512>;
-inline constexpr Target kTarget{"emulated512", 4, {0, 8, 8, 8, 6}, 1 << 30};
+inline constexpr Target kTarget{"emulated512", 4, {0, 8, 8, 8, 6}, kNever};
 #elif defined(__AVX512F__)
 using Arch = xsimd::avx512bw;
-inline constexpr Target kTarget{"avx512", 4, {0, 8, 8, 8, 6}, 1 << 30};
+inline constexpr Target kTarget{"avx512", 4, {0, 8, 8, 8, 6}, kNever};
 #elif defined(__AVX2__)
 using Arch = xsimd::fma3<xsimd::avx2>;
-inline constexpr Target kTarget{"avx2", 2, {0, 8, 6}, 1 << 30};
+inline constexpr Target kTarget{"avx2", 2, {0, 8, 6}, 1024};
 #elif defined(__aarch64__)
 using Arch = xsimd::neon64;
 inline constexpr Target kTarget{"neon", 4, {0, 8, 8, 6, 5}, 256};

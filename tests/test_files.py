@@ -1,0 +1,122 @@
+import copy
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import fastmlp as fm
+from cases import STACKS, assert_same_bits, inputs_for, run_python, snapshot, stack_network
+
+VERSION_1 = Path(__file__).with_name("files") / "version1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    net = stack_network("residual", "float32")
+    net.fit(inputs_for(net, 9), np.ones((9, 2)), 1)
+    net.save(tmp_path / "net.safetensors")
+    return tmp_path / "net.safetensors"
+
+
+def rewrite(path, change):
+    with safetensors.safe_open(path, "numpy") as file:
+        description = json.loads(file.metadata()["fastmlp"])
+    tensors = safetensors.numpy.load(path.read_bytes())
+    change(description, tensors)
+    safetensors.numpy.save_file(tensors, path, {"fastmlp": json.dumps(description)})
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_version_1_files_open_whole(name):
+    expected = json.loads((VERSION_1 / "expected.json").read_text())[name]
+    net = fm.load(VERSION_1 / f"{name}.safetensors")
+    np.testing.assert_allclose(net.predict(expected["X"]), expected["prediction"], atol=1e-5)
+    net.fit(expected["X"], expected["y"], 1, 2, fm.Adam(0.01), averaging=0.9)
+    np.testing.assert_allclose(net.predict(expected["X"]), expected["after_an_epoch"], atol=1e-4)
+
+
+def test_without_the_optimizer_a_file_is_smaller_and_starts_afresh(path):
+    net, size = fm.load(path), path.stat().st_size
+    net.freeze(1)
+    net.save(path, optimizer=False)
+    loaded = fm.load(path)
+    assert (loaded.epoch, loaded.layers, loaded.seed) == (0, net.layers, net.seed)
+    assert path.stat().st_size < size / 2
+    assert_same_bits(loaded, net)
+
+
+def test_a_copy_trains_alone(path):
+    net = fm.load(path)
+    before = snapshot(net)
+    for twin in (copy.copy(net), copy.deepcopy(net)):
+        twin.fit(inputs_for(net, 9), np.ones((9, 2)))
+    assert_same_bits(net, before)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d, t: d.update(version=2), "format version 2.*upgrade"),
+        (lambda d, t: d.update(kind="forest"), "unknown kind of model"),
+        (lambda d, t: d.pop("seed"), "lacks 'seed'"),
+        (lambda d, t: t.pop("layers.1.bias"), "'layers.1.bias' is missing"),
+        (lambda d, t: t.pop("moment2.layers.1.bias"), "'moment2.layers.1.bias' is missing"),
+        (lambda d, t: t.update(extra=np.ones(1)), "'extra' does not belong"),
+        (lambda d, t: t.update({"layers.1.bias": np.ones(18)}), "must be float32"),
+        (lambda d, t: d["layers"][-1].update(units=2**24), "must be float32 of shape"),
+        (lambda d, t: d["layers"][-1].update(type="os.system"), "a layer's type must be one of"),
+        (lambda d, t: d["layers"][-1].update(colour=1), "colour"),
+    ],
+)
+def test_a_file_that_lies(path, change, message):
+    rewrite(path, change)
+    with pytest.raises(ValueError, match=f"cannot load .*{message}"):
+        fm.load(path)
+
+
+def test_foreign_and_truncated_files(path):
+    content = path.read_bytes()
+    foreign = safetensors.numpy.save({"weight": np.ones(2)})
+    for other in [
+        b"",
+        b"a,b\n1,2\n",
+        b"\xff" * 99,
+        content[:50],
+        content[:-1],
+        content + b"0",
+        foreign,
+    ]:
+        path.write_bytes(other)
+        with pytest.raises(ValueError, match="cannot load"):
+            fm.load(path)
+    with pytest.raises(FileNotFoundError):
+        fm.load(path.with_name("none"))
+
+
+def test_the_old_file_survives_a_full_disk(path):
+    content = path.read_bytes()
+    result = run_python(
+        f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        fm.Network([100, 100]).save({str(path)!r})
+        """,
+        check=False,
+    )
+    assert f"File too large: '{path}'" in result.stderr
+    assert path.read_bytes() == content
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_saving_keeps_a_files_permissions_and_links(path):
+    path.chmod(0o600)
+    (link := path.with_name("link")).symlink_to(path)
+    fm.Network([3, 1]).save(link)
+    assert (link.is_symlink(), path.stat().st_mode & 0o777, fm.load(path).n_inputs) == (
+        True,
+        0o600,
+        3,
+    )

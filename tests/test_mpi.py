@@ -1,0 +1,102 @@
+"""Real `mpiexec` runs. Each program asserts on every rank."""
+
+import sysconfig
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from cases import run_python
+
+MPIEXEC = Path(sysconfig.get_path("scripts"), "mpiexec")
+SETUP = """
+from mpi4py import MPI
+comm = MPI.COMM_WORLD
+rank = comm.rank
+X = np.random.default_rng(0).standard_normal((200, 4))
+y = X @ [1, 2, 0, -1]
+def network(seed=0):
+    return fm.Network([4, 16, 1], dtype="float64", seed=seed)
+def assert_same_everywhere(value):
+    assert all(other == value for other in comm.allgather(value))
+def bits(net):
+    return [tensor.tobytes() for tensor in net.parameters.values()]
+"""
+
+
+def run_ranks(count, code):
+    program = SETUP + textwrap.dedent(code) + "\nprint('done', flush=True)"
+    assert run_python(program, MPIEXEC, "-n", str(count)).stdout.count("done") == count
+
+
+@pytest.mark.parametrize("cuts", [[0, 100, 200], [0, 7, 7, 200]], ids=str)
+def test_at_full_batch_ranks_give_the_one_process_result(cuts):
+    run_ranks(len(cuts) - 1, f"""
+    mine, weights = slice(*{cuts}[rank : rank + 2]), abs(X[:, 2])
+    options = dict(epochs=5, batch_size=200, l2=0.01, clip_norm=2.0, schedule=fm.Cosine(), averaging=0.5)
+    alone, together = network(), network(seed=rank)
+    expected = alone.fit(X, y, sample_weight=weights, validation=(X, -y), **options)
+    history = together.fit(X[mine], y[mine], sample_weight=weights[mine], validation=(X[mine], -y[mine]), comm=comm, **options)
+    np.testing.assert_allclose([history.loss, history.val_loss], [expected.loss, expected.val_loss], 1e-12)
+    np.testing.assert_allclose(together.predict(X), alone.predict(X), atol=1e-12)
+    assert_same_everywhere(bits(together))
+    """)  # fmt: skip
+
+
+def test_the_batch_size_is_global_and_every_row_is_used():
+    run_ranks(3, """
+    index, batches = np.array_split(np.arange(100), [3, 40])[rank], []
+    spy = lambda prediction, y: batches.append(y[:, 0].tolist()) or (0.0, 0 * prediction)
+    net = fm.Network([1, 1])
+    net.fit(index, index, 1, 32, loss=spy, comm=comm)
+    assert sorted(sum(comm.allgather(sum(batches, [])), [])) == list(range(100))
+    assert net._model.engine.step == 4
+    """)  # fmt: skip
+
+
+def test_ranks_stop_together_and_end_identical():
+    run_ranks(2, """
+    mine = slice(0, 60) if rank else slice(60, 200)
+    layers = [fm.Dense(32, "relu"), fm.BatchNorm(), fm.Dropout(0.1), fm.Dense(1)]
+    net = fm.Network.from_layers(4, layers)
+    net.fit(X[mine], y[mine], rank)  # only rank 1 has moments, which must give way to rank 0's none
+    stopping = fm.EarlyStopping(3, metric=lambda y, p: abs(y - p).mean(), maximize=False)
+    history = net.fit(X[mine], y[mine], 9999, 32, fm.Adam(0.01), early_stopping=stopping, comm=comm)
+    assert history.stop_reason == "early_stopping"
+    assert_same_everywhere((bits(net), history))
+    assert len(net.fit(X[mine], y[mine], 9, callbacks=lambda *_: rank == 1, comm=comm).loss) == 1
+    """)  # fmt: skip
+
+
+def test_a_failure_on_one_rank_ends_all_with_its_message():
+    run_ranks(2, """
+    def fail(*_):
+        raise KeyError("only mine")
+    def loss_failing_at(call):
+        calls = iter(range(999))
+        return lambda p, y: fail() if rank and next(calls) == call else (0.0, 0 * p)
+    bad = X.copy()
+    bad[5, 1] = np.nan
+    for mine, both, message in [
+        (dict(X=bad), {}, "NaN at row 5, column 1"),
+        (dict(y=y[:3]), {}, "y must have shape"),
+        (dict(epochs="two"), {}, "epochs must be an integer"),
+        (dict(batch_size=7), {}, "batch_size must be the same on every rank"),
+        (dict(callbacks=fail), {}, "only mine"),
+        (dict(validation=(bad, y)), dict(validation=(X, y)), "validation X"),
+        ({}, dict(loss=loss_failing_at(0)), "only mine"),
+        ({}, dict(loss=loss_failing_at(3)), "only mine"),
+        ({}, dict(loss=loss_failing_at(5)), "only mine"),
+        (dict(y=1e200 * y), {}, "diverged"),
+        ({}, dict(optimizer=fm.LBFGS()), "comm does not work"),
+    ]:
+        net = network()
+        try:
+            net.fit(**dict(X=X, y=y, epochs=3, comm=comm) | both | (mine if rank else {}))
+        except Exception as error:
+            assert message in str(error), error
+        else:
+            raise AssertionError(message)
+        net.fit(X, y, 1, comm=comm)
+        assert_same_everywhere(bits(net))
+    """)  # fmt: skip
