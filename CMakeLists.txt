@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(fastmlp LANGUAGES CXX)
 
+option(FASTMLP_CUDA "Add the CUDA back end" OFF)
+option(FASTMLP_SIMULATE_CUDA "Add the CUDA back end on a simulated GPU, for tests" OFF)
 option(FASTMLP_SYSTEM_BLAS "Link the system's CBLAS in place of a private OpenBLAS" OFF)
 option(FASTMLP_EMULATE_AVX512 "Add 16-lane kernels that run on any CPU, for tests" OFF)
 option(FASTMLP_PYTHON "Build the Python extension" ON)
@@ -15,6 +17,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FASTMLP_WERROR})
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-fno-math-errno>")
+
+# Binaries lie together as they do in the wheel, since they find OpenBLAS beside themselves.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/fastmlp")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/fastmlp")
 
 find_package(Threads REQUIRED)
 if(FASTMLP_PYTHON)
@@ -41,11 +47,12 @@ add_library(fastmlp_core STATIC
   cpp/train/plan.cpp
   cpp/train/trainer.cpp)
 target_include_directories(fastmlp_core PUBLIC cpp)
-target_link_libraries(fastmlp_core PUBLIC Threads::Threads)
+target_link_libraries(fastmlp_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 include(cmake/wheels.cmake)
 include(cmake/blas.cmake)
 include(cmake/kernels.cmake)
+include(cmake/cuda.cmake)
 
 add_executable(fastmlp-bench cpp/bench/main.cpp cpp/bench/options.cpp)
 target_link_libraries(fastmlp-bench PRIVATE fastmlp_core)
@@ -56,11 +63,23 @@ if(FASTMLP_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     cpp/bindings/arrays.cpp
+    cpp/bindings/device_arrays.cpp
     cpp/bindings/module.cpp
     cpp/bindings/network.cpp
+    cpp/bindings/table.cpp
     cpp/bindings/training.cpp)
   target_link_libraries(_core PRIVATE fastmlp_core)
   install(TARGETS _core DESTINATION fastmlp)
+endif()
+
+# Links the Python sources in too, so that PYTHONPATH=<build folder> imports this build.
+if(FASTMLP_PYTHON AND NOT SKBUILD)
+  file(GLOB sources CONFIGURE_DEPENDS python/fastmlp/*.py python/fastmlp/*/__init__.py)
+  list(TRANSFORM sources REPLACE "(python/fastmlp/[^/]+)/__init__.py" "\\1")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK "${source}" "${CMAKE_BINARY_DIR}/fastmlp/${name}" SYMBOLIC)
+  endforeach()
 endif()
 
 if(FASTMLP_TESTS)

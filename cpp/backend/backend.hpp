@@ -13,12 +13,12 @@ namespace fastmlp {
 // Memory that a back end's operations can reach, aligned to a cache line.
 class Device {
  public:
-  enum Access { device_only, host_too };
+  enum Access { device_only, host_too, other_libraries_too };
 
   virtual ~Device() = default;
 
   virtual void* allocate(std::size_t bytes, Access access) = 0;
-  virtual void release(void* memory) noexcept = 0;
+  virtual void release(void* memory, Access access) noexcept = 0;
   // Both are ordered after the operations issued so far. When `copy` returns, the host may read.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void clear(void* memory, std::size_t bytes) = 0;
@@ -38,7 +38,7 @@ class Device {
 // How a back end wants work cut up.
 struct Granularity {
   bool whole_batches;  // one block with everything, in place of blocks that fit a cache
-  Index loss_group_rows;
+  Index loss_group_rows, strip_length;
   // Products with no side shorter than this go to a library, whose rounding depends on their rows.
   Index library_from;
 };
@@ -68,17 +68,26 @@ class Backend {
   // same operations each time, and after its first run neither allocate nor copy.
   virtual void repeat(Index times, FunctionRef<void()> step) = 0;
 
+  Strips strips(Index size) const { return {size, granularity.strip_length}; }
+
   Device& device;
   const Granularity granularity;
 
  protected:
+  // What follows a product that a library has computed.
+  void finish_product(const Product<T>& p) {
+    if (p.gate.values) {
+      run(ApplyGate<T>{p.c, p.c, p.gate});
+    } else if (p.bias || !p.activation.is_identity() || device.is_host()) {  // which pads c, too
+      run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
+    }
+  }
+
   virtual void launch(int kind, const void* operation, Work work) = 0;
 };
 
 // The back end for a device's name. It lives as long as the process.
 template <class T>
 Backend<T>& find_backend(const std::string& device);
-
-bool built_with_cuda();
 
 }  // namespace fastmlp

@@ -24,6 +24,7 @@ class Buffer {
     Buffer buffer;
     buffer.device_ = &device;
     buffer.size_ = size;
+    buffer.access_ = access;
     if (size > 0) buffer.data_ = static_cast<T*>(device.allocate(buffer.bytes(), access));
     return buffer;
   }
@@ -41,7 +42,7 @@ class Buffer {
     return *this;
   }
   ~Buffer() {
-    if (data_) device_->release(data_);
+    if (data_) device_->release(data_, access_);
   }
 
   Device* device() const { return device_; }
@@ -64,11 +65,13 @@ class Buffer {
     std::swap(device_, other.device_);
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
+    std::swap(access_, other.access_);
   }
 
   Device* device_ = nullptr;
   T* data_ = nullptr;
   Index size_ = 0;
+  Device::Access access_ = Device::device_only;
 };
 
 // Host memory as operations see it: the memory itself on a CPU, and a copy on any other device.

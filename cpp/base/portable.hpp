@@ -7,3 +7,10 @@
 #else
 #define FASTMLP_INLINE __attribute__((always_inline)) inline
 #endif
+
+// Before a short loop that is to be vectorised: GCC would unroll it first, and then often fail to.
+#if defined(__clang__) || defined(__CUDACC__)
+#define FASTMLP_KEEP_LOOP
+#else
+#define FASTMLP_KEEP_LOOP _Pragma("GCC unroll 1")
+#endif

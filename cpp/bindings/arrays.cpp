@@ -22,6 +22,9 @@ std::optional<Element> element_of(const py::dtype& dtype) {
   }
 }
 
+// A DeviceArray describes its memory with a NumPy array, which nothing on the host may read.
+py::object layout_of(py::handle object) { return py::getattr(object, "layout", py::none()); }
+
 template <class T>
 py::array_t<T> contiguous(py::handle object) {
   if (!py::isinstance<py::array_t<T, py::array::c_style>>(object)) {
@@ -50,7 +53,10 @@ std::optional<DenseArray> try_dense(py::handle object) {
 
 DenseArray as_dense(py::handle object) {
   if (const auto array = try_dense(object)) return *array;
-  throw py::type_error("expected a NumPy array of real numbers");
+  auto array = try_dense(layout_of(object));
+  if (!array) throw py::type_error("expected an array of real numbers");
+  array->on_device = true;
+  return *array;
 }
 
 template <class T>
@@ -67,13 +73,16 @@ InputArray<T> as_input(py::handle object) {
 
 template <class T>
 OutputArray<T> as_output(py::handle object, Index rows, Index cols) {
+  const py::object layout = layout_of(object);
+  const bool on_device = !layout.is_none();
+  if (on_device) object = layout;
   if (!py::isinstance<py::array_t<T>>(object)) throw py::type_error("out has the wrong type");
   auto array = py::reinterpret_borrow<py::array_t<T>>(object);
   if (array.ndim() != 2 || array.shape(0) != rows || array.shape(1) != cols) {
     throw py::value_error("out has the wrong shape");
   }
-  return {array.mutable_data(), array.strides(0) / array.itemsize(),
-          array.strides(1) / array.itemsize()};
+  return {on_device ? const_cast<T*>(array.data()) : array.mutable_data(),
+          array.strides(0) / array.itemsize(), array.strides(1) / array.itemsize(), on_device};
 }
 
 template InputArray<float> as_input(py::handle);

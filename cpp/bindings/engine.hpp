@@ -21,7 +21,7 @@ struct Engine {
   // Runs fn(heartbeat) without the GIL. At each beat it handles signals and calls `listener`, and a
   // writer lets waiting readers through, since the weights are whole between steps.
   template <class F>
-  auto call(WeightsLock::Mode mode, F fn, py::handle listener = py::none()) {
+  void call(WeightsLock::Mode mode, F fn, py::handle listener = py::none()) {
     const py::gil_scoped_release release;  // first, so that nobody waits for the lock with the GIL
     WeightsLock::Hold hold(lock, mode);
     const FlushSubnormals flush;
@@ -39,7 +39,23 @@ struct Engine {
       if (failure) std::rethrow_exception(failure);
     };
     Heartbeat heartbeat(on_beat);
-    return fn(heartbeat);
+    // The host reads the weights in place, so the device must be done however the call ends.
+    Device& device = network.backend.device;
+    try {
+      fn(heartbeat);
+    } catch (...) {
+      device.finish();
+      throw;
+    }
+    device.finish();
+  }
+
+  // The same, for an `fn` with a result.
+  template <class F>
+  auto ask(WeightsLock::Mode mode, F fn, py::handle listener = py::none()) {
+    std::invoke_result_t<F, Heartbeat&> result{};
+    call(mode, [&](Heartbeat& heartbeat) { result = fn(heartbeat); }, listener);
+    return result;
   }
 
   const Network<T> network;
@@ -58,6 +74,8 @@ auto back_in_python(F fn) {
 template <class T>
 py::class_<Engine<T>> bind_engine(py::module_& module);
 
+void bind_device_arrays(py::module_& module);
+void bind_table(py::module_& module);
 void bind_training_options(py::module_& module);
 
 template <class T>

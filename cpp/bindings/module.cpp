@@ -2,6 +2,7 @@
 
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/kernel_table.hpp"
+#include "backend/cuda/cuda_backend.hpp"
 #include "base/thread_pool.hpp"
 #include "bindings/engine.hpp"
 
@@ -35,6 +36,7 @@ void bind_layer_spec(py::module_& module) {
       .def_readwrite("dropout", &LayerSpec::dropout)
       .def_readwrite("epsilon", &LayerSpec::epsilon)
       .def_readwrite("momentum", &LayerSpec::momentum)
+      .def_readwrite("column_sizes", &LayerSpec::column_sizes)
       .def_readwrite("levels", &LayerSpec::levels)
       .def_readwrite("embedding_width", &LayerSpec::embedding_width);
 }
@@ -47,7 +49,7 @@ void bind_precision(py::module_ module) {
 py::dict build_info() {
   return py::dict("isa"_a = instruction_set().name,
                   "supported_isas"_a = supported_instruction_sets(), "blas"_a = blas_description(),
-                  "compiler"_a = __VERSION__, "cuda"_a = built_with_cuda());
+                  "compiler"_a = __VERSION__, "cuda"_a = cuda_build());
 }
 
 }  // namespace
@@ -62,6 +64,8 @@ PYBIND11_MODULE(_core, module) {
   instruction_set();  // a mistaken FASTMLP_ISA fails the import
   bind_errors(module);
   bind_layer_spec(module);
+  bind_device_arrays(module);
+  bind_table(module);
   bind_training_options(module);
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));
@@ -69,5 +73,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("build_info", build_info);
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
+  module.def("allow_tf32", allow_tf32);
   module.def("set_solitary", set_solitary);
 }

@@ -33,7 +33,7 @@ py::object try_predict(Engine<T>& engine, py::handle object) {
   };
   try {
     const double cost = static_cast<double>(dense->rows) * network.cost_per_row(input);
-    if (cost < kBriefCost && engine.lock.try_read()) {
+    if (cost < kBriefCost && network.backend.device.is_host() && engine.lock.try_read()) {
       const auto unlock = [](WeightsLock* lock) { lock->unlock(WeightsLock::read); };
       const std::unique_ptr<WeightsLock, decltype(unlock)> hold(&engine.lock);
       const FlushSubnormals flush;
@@ -128,7 +128,7 @@ py::tuple snapshot(const py::object& owner, const std::vector<std::string>& name
     transfers.emplace_back(copy.mutable_data(), flat<T>(owner, name).data());
     copies.append(copy);
   }
-  const Index step = engine.call(WeightsLock::read, [&](Heartbeat&) {
+  const Index step = engine.ask(WeightsLock::read, [&](Heartbeat&) {
     for (const auto& [to, from] : transfers) {
       engine.network.backend.device.copy(to, from, engine.network.flat_size() * sizeof(T));
     }

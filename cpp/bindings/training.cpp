@@ -77,7 +77,7 @@ py::tuple gradient(Engine<T>& engine, const HeldDataset<T>& held, bool training,
   const Network<T>& network = engine.network;
   py::array flat = new_array<T>({network.flat_size()});
   void* destination = flat.mutable_data();
-  const double loss = engine.call(WeightsLock::read, [&](Heartbeat& heartbeat) {
+  const double loss = engine.ask(WeightsLock::read, [&](Heartbeat& heartbeat) {
     const auto plan = Backprop<T>::plan_for(network, held.data, held.data.rows(), training);
     Backprop<T> backprop(network, plan, std::move(rates));
     const double value =
@@ -94,7 +94,7 @@ double run_pass(Engine<T>& engine, HeldDataset<T>& held, const TrainingOptions& 
                 py::handle listener) {
   const auto [shuffle_key, rate_factor, position, length, continues] = place;
   const PassOptions pass{shuffle_key, rate_factor, position, length, continues};
-  return engine.call(
+  return engine.ask(
       WeightsLock::write,
       [&](Heartbeat& heartbeat) {
         return engine.trainer.run_pass(held.data, options, pass, heartbeat);
@@ -168,8 +168,8 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
            })
       .def("mean_loss",
            [](Engine<T>& self, const Held& held) {
-             return self.call(WeightsLock::read,
-                              [&](Heartbeat& beat) { return held.data.mean_loss(beat); });
+             return self.ask(WeightsLock::read,
+                             [&](Heartbeat& beat) { return held.data.mean_loss(beat); });
            })
       .def("gradient", gradient<T>)
       .def("run_pass", run_pass<T>)
@@ -181,8 +181,8 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
           py::keep_alive<0, 2>())
       .def("iterate",
            [](Engine<T>& self, Lbfgs<T>& solver) {
-             return self.call(WeightsLock::write,
-                              [&](Heartbeat& beat) { return solver.iterate(beat); });
+             return self.ask(WeightsLock::write,
+                             [&](Heartbeat& beat) { return solver.iterate(beat); });
            })
       .def("reset_optimizer", [](Engine<T>& self) { self.trainer.reset(); })
       .def_property_readonly("progress",

@@ -23,7 +23,8 @@ struct GradientRequest {
   // For gradients that are scattered into place.
   void clear_unless_accumulating(Backend<T>& backend) const {
     if (!accumulate)
-      backend.run(Combine<T>{{round_up(rows.size() * tensor.stride, kLine<T>)}, part().data});
+      backend.run(
+          Combine<T>{backend.strips(round_up(rows.size() * tensor.stride, kLine<T>)), part().data});
   }
 
   // The gradient of something that is added to every row.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "model/layers/columns.hpp"
 #include "model/layers/dense.hpp"
 #include "model/layers/embedding.hpp"
 #include "model/layers/norms.hpp"
@@ -14,6 +15,7 @@ namespace {
 template <class T>
 Index outputs_of(const LayerSpec& spec, Index inputs) {
   if (spec.kind == "dense") return spec.units;
+  if (spec.kind == "columns") return std::ssize(spec.column_sizes) * spec.embedding_width;
   return spec.kind == "embedding" ? EmbeddingLayer<T>::outputs(spec) : inputs;
 }
 
@@ -24,6 +26,7 @@ std::unique_ptr<Layer<T>> make_layer(const LayerSite<T>& site) {
   if (kind == "layer_norm") return std::make_unique<LayerNormLayer<T>>(site);
   if (kind == "batch_norm") return std::make_unique<BatchNormLayer<T>>(site);
   if (kind == "embedding") return std::make_unique<EmbeddingLayer<T>>(site);
+  if (kind == "columns") return std::make_unique<ColumnsLayer<T>>(site);
   if (kind == "softmax") return std::make_unique<SoftmaxLayer<T>>(site);
   if (kind == "identity" || kind == "fork" || kind == "join") {
     return std::make_unique<IdentityLayer<T>>(site);

@@ -9,7 +9,9 @@
 namespace fastmlp {
 
 struct Tensor {
-  enum Role { weight, offset, statistic };  // only weights are penalised; statistics do not learn
+  // Only weights are penalised, and statistics do not learn. The gradient of a coupled tensor
+  // depends on the tensor itself, so all of it is computed before any of it is updated.
+  enum Role { weight, offset, coupled, statistic };
 
   Index layer;
   std::string name;

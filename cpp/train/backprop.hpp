@@ -46,6 +46,7 @@ class Backprop {
   // Forgets the losses of a step that was cancelled.
   void discard_losses() { loss_sums_.clear(); }
 
+  const std::vector<ParameterBlock>& blocks() const { return blocks_; }
   const BatchPlan& plan() const { return plan_; }
   const std::vector<double>& rates() const { return rates_; }
   T* gradient() const { return gradients_.data(); }

@@ -13,7 +13,7 @@ class FlatVectors {
  public:
   explicit FlatVectors(const Network<T>& network)
       : backend_(network.backend),
-        strips_{network.flat_size()},
+        strips_(backend_.strips(network.flat_size())),
         sums_(strips_.count()),
         device_sums_(backend_.device, sums_.data(), strips_.count()) {}
 

@@ -55,13 +55,13 @@ std::vector<ParameterBlock> plan_parameters(const Network<T>& network,
   Index strips = 0;
   for (const Tensor& tensor : network.tensors()) {
     if (tensor.role == Tensor::statistic || rates[tensor.layer] == 0) continue;
-    const Index most = network.backend.granularity.whole_batches
+    const Index most = network.backend.granularity.whole_batches || tensor.role == Tensor::coupled
                            ? tensor.rows
                            : std::max(kCells / tensor.stride, kLeastRows);
     const Index length = even_length(tensor.rows, most, kRowAlignment);
     for (Index i = 0; i < ceil_div(tensor.rows, length); ++i) {
       const Range rows = Range{0, tensor.rows}.piece(i, length);
-      const Strips cells{round_up(rows.size() * tensor.stride, kLine<T>)};
+      const Strips cells = network.backend.strips(round_up(rows.size() * tensor.stride, kLine<T>));
       blocks.push_back({&tensor, rows, tensor.start + rows.begin * tensor.stride, cells, strips});
       strips += cells.count();
     }

@@ -39,7 +39,7 @@ struct Trainer<T>::Run {
 
   // Steps come in slices of a few milliseconds, between which the host looks at the state.
   void alone(Index batch_rows) {
-    const double slice_cost = backend.granularity.whole_batches ? 2e10 : 3e8;
+    const double slice_cost = backend.granularity.whole_batches ? 3e11 : 3e8;
     const double step_cost =
         3 * static_cast<double>(batch_rows) * network.cost_per_row(data.input().array()) +
         32 * static_cast<double>(network.flat_size()) + slice_cost / 1000;
@@ -82,10 +82,12 @@ struct Trainer<T>::Run {
     const double l2 = data.objective.l2(mean_over);
     const Batch<T> batch{
         data, {0, order, &state.data()->cursor}, rows, mean_over, state.data(), true, true};
-    if (options.peers || options.clip_norm > 0) {
+    if (options.peers || options.clip_norm > 0 || backend.granularity.whole_batches) {
       backprop.compute(batch, heartbeat, [](const ParameterBlock&) {});
       run_hooks(l2);
-      backprop.for_parameter_blocks([&](const ParameterBlock& block) { update(block); });
+      backend.granularity.whole_batches
+          ? update_in_runs()
+          : backprop.for_parameter_blocks([&](const ParameterBlock& block) { update(block); });
     } else {
       backprop.compute(batch, heartbeat, [&](const ParameterBlock& block) {
         backprop.penalise(block, l2);
@@ -93,8 +95,8 @@ struct Trainer<T>::Run {
       });
     }
     if (average) {
-      backend.run(Average<T>{
-          {network.flat_size()}, network.parameters(), average, options.averaging, state.data()});
+      backend.run(Average<T>{backend.strips(network.flat_size()), network.parameters(), average,
+                             options.averaging, state.data()});
     }
     backprop.end_step(state.data(), rows, l2);
   }
@@ -126,10 +128,29 @@ struct Trainer<T>::Run {
     const Partials squares{trainer.squares_.data(), backprop.strips()};
     backprop.for_parameter_blocks([&](const ParameterBlock& block) {
       backprop.penalise(block, l2);
+      if (options.clip_norm == 0) return;
       const T* slope = backprop.gradient() + block.start;
       backend.run(Dot<T>{block.strips, slope, slope, squares.data + block.first_strip});
     });
     if (options.clip_norm > 0) backend.run(ClipGradient{state.data(), squares, options.clip_norm});
+  }
+
+  // Where a launch costs more than its work, neighbours with the same settings are updated at once.
+  void update_in_runs() const {
+    const auto settings = [&](const ParameterBlock& b) {
+      return std::pair(options.layer_rates[b.tensor->layer], options.layer_decays[b.tensor->layer]);
+    };
+    std::optional<ParameterBlock> run;
+    for (const ParameterBlock& block : backprop.blocks()) {
+      if (run && run->start + run->strips.size == block.start &&
+          settings(*run) == settings(block)) {
+        run->strips.size += block.strips.size;
+        continue;
+      }
+      if (run) update(*run);
+      run = block;
+    }
+    if (run) update(*run);
   }
 
   void update(const ParameterBlock& block) const {

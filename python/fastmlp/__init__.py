@@ -19,7 +19,7 @@ from ._losses import (
 )
 from ._network import Network
 from ._optimizers import LBFGS, SGD, Adam, AdamW
-from ._runtime import build_info, get_num_threads, set_num_threads
+from ._runtime import allow_tf32, build_info, get_num_threads, set_num_threads
 from ._schedules import Cosine, Plateau, StepDecay, WarmUp
 from ._solvers import DivergenceError
 from ._stopping import EarlyStopping
@@ -27,6 +27,8 @@ from ._stopping import EarlyStopping
 if TYPE_CHECKING:
     from ._mlp import MLPClassifier as MLPClassifier
     from ._mlp import MLPRegressor as MLPRegressor
+    from ._tabular import TabularClassifier as TabularClassifier
+    from ._tabular import TabularRegressor as TabularRegressor
 
 if importlib.util.find_spec("threadpoolctl"):
     from . import _threadpoolctl  # noqa: F401
@@ -62,6 +64,7 @@ __all__ = [
     "StepDecay",
     "WarmUp",
     "activations",
+    "allow_tf32",
     "build_info",
     "get_num_threads",
     "load",
@@ -70,7 +73,12 @@ __all__ = [
 ]
 
 # These need scikit-learn, so they load on first use and `import *` leaves them out.
-_ESTIMATORS = {"MLPClassifier": "._mlp", "MLPRegressor": "._mlp"}
+_ESTIMATORS = {
+    "MLPClassifier": "._mlp",
+    "MLPRegressor": "._mlp",
+    "TabularClassifier": "._tabular",
+    "TabularRegressor": "._tabular",
+}
 
 
 def __getattr__(name: str) -> Any:

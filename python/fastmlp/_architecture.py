@@ -16,6 +16,7 @@ from ._layers import (
     MAX_WIDTH,
     Activation,
     BatchNorm,
+    ColumnCurves,
     Dense,
     Dropout,
     Embedding,
@@ -32,7 +33,8 @@ MAX_PARAMETERS = 2**32
 
 # Output activations whose own loss is computed from what enters them.
 _HEADS = ("sigmoid", "softmax", "exp")
-STATISTICS = ("mean", "variance")
+RUNNING_STATISTICS = ("mean", "variance")
+STATISTICS = (*RUNNING_STATISTICS, "basis")  # tensors that do not learn
 
 
 class Tap(NamedTuple):
@@ -147,9 +149,16 @@ class Architecture:
             case BatchNorm():
                 spec = self._append("batch_norm")
                 spec.epsilon, spec.momentum = layer.epsilon, layer.momentum
-                return dict.fromkeys(("scale", "shift", *STATISTICS), (width,))
+                return dict.fromkeys(("scale", "shift", *RUNNING_STATISTICS), (width,))
             case Embedding():
                 return self._embed(layer)
+            case ColumnCurves():
+                if self.specs or len(layer.sizes) != width:
+                    raise ValueError("ColumnCurves must come first, with a size for each input")
+                spec = self._append("columns")
+                spec.column_sizes, spec.embedding_width = list(layer.sizes), layer.width
+                self.outputs = width * layer.width
+                return {"curves": (layer.rows, layer.width), "basis": (layer.rows, 3)}
             case Residual():
                 self._add_block(layer, path)
             case Dropout(rate=rate):

@@ -4,10 +4,11 @@ Shapes and types are checked here. The core checks each cell as it reads it.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from ._device_arrays import DeviceArray, is_on_gpu
 from ._layers import Embedding
 from ._model import Model
 from ._types import Floats, Inputs, Numbers, SparseRows, TableLike
@@ -23,6 +24,8 @@ def place(index: Sequence[Any]) -> str:
 def as_numbers(name: str, value: TableLike) -> Numbers:
     """An array of real numbers. An array that is one already is not copied."""
     if type(value) is not np.ndarray:
+        if is_on_gpu(value):
+            return cast(Numbers, DeviceArray.borrow(name, value))
         value = _to_array(name, value)
     array: Numbers = value
     kind = array.dtype.kind
@@ -65,6 +68,15 @@ def _to_floats(name: str, array: Numbers) -> Floats:
                 message = f"{name} must hold real numbers, got {cell!r:.60} at {place(index)}"
                 raise ValueError(message) from None
         raise
+
+
+def within_reach(model: Model, name: str, value: TableLike) -> Numbers:
+    """As `as_numbers`, for an array that the model's device is to read."""
+    if type(value) is not np.ndarray and model.device == "cpu" and is_on_gpu(value):
+        raise ValueError(
+            f"{name} is on a GPU and the network on the CPU: call to('cuda'), or move {name}"
+        )
+    return as_numbers(name, value)
 
 
 def column_names(table: TableLike) -> tuple[str, ...] | None:
@@ -111,10 +123,10 @@ def as_inputs(model: Model, X: TableLike, name: str = "X") -> tuple[Inputs, bool
     if type(X) is np.ndarray or not hasattr(X, "tocsr"):
         if model.feature_names and type(X) is not np.ndarray:
             X = _in_known_order(name, X, model.feature_names)
-        X = as_numbers(name, X)
+        X = within_reach(model, name, X)
         shape = X.shape
         if X.ndim == 1:
-            X = X[None] if len(X) == width else X[:, None]
+            X = X.reshape(1, -1) if len(X) == width else X.reshape(-1, 1)
     else:
         shape = X.shape
         X = _as_sparse(name, X, model.dtype)
@@ -142,13 +154,19 @@ def take_rows(inputs: Inputs, rows: Numbers) -> Inputs:
     return SparseRows(inputs.values[entries], inputs.columns[entries], starts, inputs.width)
 
 
-def check_output(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    if not isinstance(out, np.ndarray):
+def as_output(model: Model, out: Any, shape: tuple[int, ...]) -> Floats:
+    """`out`, checked, and with two dimensions."""
+    if is_on_gpu(out):
+        out = within_reach(model, "out", out)
+    elif not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
-    if out.shape != shape or out.dtype != dtype:
-        raise ValueError(f"out must be {dtype} of shape {shape}, got {out.dtype} of {out.shape}")
-    if not out.flags.writeable or not out.flags.aligned:
+    elif not out.flags.writeable or not out.flags.aligned:
         raise ValueError("out must be writable and aligned")
+    if out.shape != shape or out.dtype != model.dtype:
+        raise ValueError(
+            f"out must be {model.dtype} of shape {shape}, got {out.dtype} of {out.shape}"
+        )
+    return cast(Floats, out.reshape(1, -1) if len(shape) == 1 else out)
 
 
 def cell_error(

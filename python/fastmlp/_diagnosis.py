@@ -63,6 +63,8 @@ def diagnose(examples: Examples) -> Diagnosis:
     if not architecture.dense:
         raise ValueError("diagnose needs a network with a dense layer")
     examples.check()
+    if not isinstance(examples.X, SparseRows):
+        examples = replace(examples, X=np.asarray(examples.X))  # it may be on a GPU
     if examples.rows > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(examples.rows, _MOST_ROWS, replace=False))
         examples = replace(examples, X=take_rows(examples.X, rows), y=examples.y[rows])

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ._architecture import STATISTICS
+from ._architecture import RUNNING_STATISTICS
 from ._extras import needs_extra
 from ._model import Model
 from ._solvers import DivergenceError, StepSolver
@@ -85,7 +85,7 @@ class Team:
     def after_epoch(self) -> None:
         """Batch norm's running statistics are the one thing that the ranks learn apart."""
         for key, tensor in self._model.tensors.items():
-            if key.endswith(STATISTICS):
+            if key.endswith(RUNNING_STATISTICS):
                 tensor[:] = self.total(tensor) / self._comm.size
 
     def _sum_gradient(self, memory: memoryview) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _core
 from ._arguments import integer, number
-from ._arrays import as_inputs, as_numbers, cell_error, input_error, take_rows
+from ._arrays import as_inputs, cell_error, input_error, take_rows, within_reach
 from ._inference import predict
 from ._losses import CrossEntropy, CustomLoss, Loss, Quantile
 from ._model import Model
@@ -86,7 +86,12 @@ class Examples:
 
     def copied(self) -> "Examples":
         X = deepcopy(self.X) if isinstance(self.X, SparseRows) else self.X.copy()
-        return replace(self, X=X, y=self.y.copy(), weights=deepcopy(self.weights))
+        return replace(
+            self,
+            X=X,
+            y=self.y.copy(),
+            weights=None if self.weights is None else self.weights.copy(),
+        )
 
     def explain(self, fault: _core.InvalidCell) -> ValueError:
         array, row, column = fault.args
@@ -111,14 +116,14 @@ class Examples:
             raise self.explain(fault) from None
 
     def chosen(self, array: Numbers) -> Numbers:
-        return array if self.subset is None else array[self.subset]
+        return np.asarray(array) if self.subset is None else array[self.subset]
 
     @cached_property
     def _chosen_inputs(self) -> Inputs:
         return self.X if self.subset is None else take_rows(self.X, self.subset)
 
     def predictions(self) -> Floats:
-        return predict(self.model, self._chosen_inputs)
+        return np.asarray(predict(self.model, self._chosen_inputs))
 
     def inputs_as_matrix(self) -> Any:
         X = self._chosen_inputs
@@ -159,7 +164,7 @@ class Examples:
     def classes(self) -> Numbers | None:
         """Each row's class, if the rows have one each."""
         if isinstance(self.goal.loss, CrossEntropy) and not self.has_labels:
-            return np.asarray(self.y.argmax(axis=1))
+            return np.asarray(self.y).argmax(axis=1)
         binary = self.model.architecture.head == "sigmoid" and self.y.shape[1] == 1
         if self.has_labels or (binary and np.isin(self.y, (0, 1)).all()):
             return self.y[:, 0].astype(np.int64)
@@ -178,7 +183,7 @@ class Examples:
     def weighted_by_class(self, table: Floats) -> "Examples":
         self.class_counts()
         weights = table[self.classes()]
-        return replace(self, weights=weights if self.weights is None else weights * self.weights)
+        return replace(self, weights=weights if self.weights is None else weights * self.weights[:])
 
 
 def class_weight_table(class_weight: ClassWeight, counts: Indices) -> Floats:
@@ -206,7 +211,7 @@ def make_examples(
     rows = X.shape[0]
     if rows == 0 and not allow_empty:
         raise ValueError(f"{label}X must have at least one row, got shape {X.shape}")
-    y = as_numbers(f"{label}y", y)
+    y = within_reach(model, f"{label}y", y)
     shape = y.shape
     if y.ndim < 2:
         y = y.reshape(1, -1) if one_row else y.reshape(-1, 1)
@@ -216,9 +221,9 @@ def make_examples(
         wanted = " or ".join(f"({rows},)" if w == 1 else f"({rows}, {w})" for w in widths)
         raise ValueError(f"{label}y must have shape {wanted} for X of shape {X.shape}, got {shape}")
     if y.shape[1] > 1 and isinstance(goal.loss, CrossEntropy):
-        _check_row_sums(f"{label}y", y)
+        _check_row_sums(f"{label}y", np.asarray(y))
     if sample_weight is not None:
-        sample_weight = as_numbers(f"{label}sample_weight", sample_weight)
+        sample_weight = within_reach(model, f"{label}sample_weight", sample_weight)
         if sample_weight.shape not in ((rows,), (rows, 1)):
             raise ValueError(
                 f"{label}sample_weight must have shape ({rows},), got {sample_weight.shape}"

@@ -64,6 +64,11 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Any:
         state = _read(Path(path))
         if state.description["kind"] == "network":
             return Network._around(restore(state, device))
+        if state.description["kind"] in ("tabular_classifier", "tabular_regressor"):
+            from ._tabular import TabularClassifier, TabularRegressor
+
+            classifies = state.description["kind"] == TabularClassifier._kind
+            return (TabularClassifier if classifies else TabularRegressor)._load(state, device)
         raise ValueError(f"it holds an unknown kind of model, {state.description['kind']!r:.60}")
     except KeyError as error:
         raise ValueError(f"cannot load {path}: its description lacks {error}") from error

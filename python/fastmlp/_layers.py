@@ -146,6 +146,25 @@ class Embedding(Layer):
         )
 
 
+@dataclass(frozen=True)
+class ColumnCurves(Layer):
+    """The tabular estimators' first layer: a learned vector of `width` numbers for each column.
+
+    Each of `sizes` is a numeric column's bins, or minus a categorical column's categories.
+    """
+
+    sizes: tuple[int, ...]
+    width: int
+
+    def __post_init__(self) -> None:
+        sizes = tuple(integer("a column's size", size, -MAX_WIDTH, 130) for size in self.sizes)
+        settle(self, sizes=sizes, width=integer("width", self.width, 4, 8))
+
+    @property
+    def rows(self) -> int:
+        return sum(size + 3 if size > 0 else 1 - size for size in self.sizes)
+
+
 def as_layers(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     if not isinstance(layers, Iterable):
         raise TypeError(f"layers must be a list of layers, got {layers!r}")

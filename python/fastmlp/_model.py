@@ -57,6 +57,7 @@ class Model:
         self.parameters = self.engine.flat("parameters")
         self.tensors = self.split(self.parameters)
         self.layer_rates = architecture.layer_rates()
+        self.layer_decays = [1.0] * len(architecture.specs)  # factors on the weight decay
         self.feature_names: tuple[str, ...] | None = None
 
         self.epoch = 0

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from . import _inference, _state
 from ._architecture import MAX_LAYERS, Architecture
 from ._arguments import integer, number
-from ._arrays import as_inputs, check_output
+from ._arrays import as_inputs, as_output
 from ._examples import ClassWeight, Examples, Goal, make_examples
 from ._fit import Callback, FitOptions, fit
 from ._history import History
@@ -217,19 +217,18 @@ class Network:
             return result
         X, one_row = as_inputs(self._model, X)
         if out is None:
-            result = _inference.predict(self._model, X)
-            return result[0] if one_row else result
-        check_output(
-            out, (self.n_outputs,) if one_row else (X.shape[0], self.n_outputs), self.dtype
-        )
-        _inference.predict(self._model, X, out[None] if one_row else out)
+            return _inference.delivered(_inference.predict(self._model, X), one_row)
+        shape = (self.n_outputs,) if one_row else (X.shape[0], self.n_outputs)
+        _inference.predict(self._model, X, as_output(self._model, out, shape))
         return out
 
     def trace(self, X: TableLike) -> list[LayerTrace]:
         """For each of `layers`, its values before the activation (`z`) and after it (`a`)."""
         X, one_row = as_inputs(self._model, X)
         taps = [(tap, n.outputs) for n in self._model.architecture.top for tap in (n.z, n.a)]
-        values = [v[0] if one_row else v for v in _inference.tap_values(self._model, X, taps)]
+        values = [
+            _inference.delivered(v, one_row) for v in _inference.tap_values(self._model, X, taps)
+        ]
         return list(map(LayerTrace, values[::2], values[1::2]))
 
     def features(self, X: TableLike, layer: int = -2) -> Floats:
@@ -237,7 +236,7 @@ class Network:
         X, one_row = as_inputs(self._model, X)
         node = self._model.architecture.top[self._position(layer)]
         (values,) = _inference.tap_values(self._model, X, [(node.a, node.outputs)])
-        return values[0] if one_row else values
+        return _inference.delivered(values, one_row)
 
     def jacobian(self, X: TableLike) -> Floats:
         """The derivatives of the outputs by the inputs, as (rows, outputs, inputs)."""

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from . import _core
-from ._arguments import integer
+from ._arguments import flag, integer
 
 
 def set_num_threads(count: int) -> None:
@@ -15,6 +15,11 @@ def set_num_threads(count: int) -> None:
 def get_num_threads() -> int:
     """By default, the least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
     return _core.thread_count()
+
+
+def allow_tf32(allowed: bool = True) -> None:
+    """Lets a GPU round float32 factors to 10 bits of mantissa, for speed. It is off by default."""
+    _core.allow_tf32(flag("allowed", allowed))
 
 
 def build_info() -> dict[str, Any]:

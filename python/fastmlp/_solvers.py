@@ -45,8 +45,7 @@ class StepSolver:
         self.model = model
         self.kind = kind
         self.settings = settings
-        rates = model.layer_rates
-        self.options = _core.TrainingOptions(*settings, rates, [1.0] * len(rates))
+        self.options = _core.TrainingOptions(*settings, model.layer_rates, model.layer_decays)
         self._continues = False
 
     def forget_earlier_passes(self) -> None:

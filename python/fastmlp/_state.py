@@ -22,6 +22,7 @@ _LAYER_TYPES: dict[str, Any] = {
     "batch_norm": _layers.BatchNorm,
     "residual": _layers.Residual,
     "embedding": _layers.Embedding,
+    "column_curves": _layers.ColumnCurves,
 }
 _MOMENTS = {
     "sgd": ["moment1"],

@@ -1,10 +1,8 @@
 #include "backend/cpu/blas.hpp"
 
 #include <cblas.h>
-#include <dlfcn.h>
 
-#include <filesystem>
-#include <stdexcept>
+#include "base/shared_library.hpp"
 
 namespace fastmlp {
 namespace {
@@ -12,37 +10,20 @@ namespace {
 #ifdef FASTMLP_BUNDLED_BLAS
 
 // The private copy of OpenBLAS is opened on first use, because opening it starts threads.
-class Blas {
- public:
-  Blas() { find<decltype(scipy_openblas_set_num_threads)>("scipy_openblas_set_num_threads")(1); }
+struct Blas {
+  Blas() {
+    library.find<decltype(scipy_openblas_set_num_threads)>("scipy_openblas_set_num_threads")(1);
+  }
 
   std::string description() const {
-    return find<decltype(scipy_openblas_get_config)>("scipy_openblas_get_config")();
+    return library.find<decltype(scipy_openblas_get_config)>("scipy_openblas_get_config")();
   }
 
- private:
-  // It lies beside the binary that this code is in.
-  static std::string path() {
-    Dl_info binary;
-    dladdr(reinterpret_cast<void*>(&blas_description), &binary);
-    return std::filesystem::absolute(binary.dli_fname).replace_filename(FASTMLP_BUNDLED_BLAS);
-  }
-
-  static void* checked(void* result) {
-    if (!result) throw std::runtime_error(std::string("cannot load OpenBLAS: ") + dlerror());
-    return result;
-  }
-
-  template <class Function>
-  Function* find(const char* name) const {
-    return reinterpret_cast<Function*>(checked(dlsym(library_, name)));
-  }
-
-  void* library_ = checked(dlopen(path().c_str(), RTLD_NOW | RTLD_LOCAL));
-
- public:
-  decltype(scipy_cblas_sgemm)* sgemm = find<decltype(scipy_cblas_sgemm)>("scipy_cblas_sgemm");
-  decltype(scipy_cblas_dgemm)* dgemm = find<decltype(scipy_cblas_dgemm)>("scipy_cblas_dgemm");
+  SharedLibrary library{{SharedLibrary::own_folder() / FASTMLP_BUNDLED_BLAS}, "Reinstall fastmlp"};
+  decltype(scipy_cblas_sgemm)* sgemm =
+      library.find<decltype(scipy_cblas_sgemm)>("scipy_cblas_sgemm");
+  decltype(scipy_cblas_dgemm)* dgemm =
+      library.find<decltype(scipy_cblas_dgemm)>("scipy_cblas_dgemm");
 };
 
 #else

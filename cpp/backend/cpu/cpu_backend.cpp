@@ -30,7 +30,7 @@ class HostDevice final : public Device {
 #endif
     return memory;
   }
-  void release(void* memory) noexcept override { std::free(memory); }
+  void release(void* memory, Access) noexcept override { std::free(memory); }
   void copy(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }
@@ -69,6 +69,7 @@ class CpuBackend final : public Backend<T> {
   CpuBackend()
       : Backend<T>(host_device(), {.whole_batches = false,
                                    .loss_group_rows = kRowAlignment,
+                                   .strip_length = 2048,
                                    .library_from = blas_threshold()}) {}
 
   void multiply(const Product<T>& p) override {
@@ -127,9 +128,7 @@ class CpuBackend final : public Backend<T> {
 
   void multiply_with_blas(const Product<T>& p, double cost) {
     in_parts(p, ceil_div(p.c.rows * p.c.cols, kBlasPartCells), cost, blas_multiply<T>);
-    // The padding of c is not yet zero, which both of these put right.
-    if (p.gate.values) return this->run(ApplyGate<T>{p.c, p.c, p.gate});
-    this->run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
+    this->finish_product(p);
   }
 
   const Kernels<T>& kernels_ = instruction_set().template kernels<T>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/operations/activate.hpp"
+#include "backend/operations/column_curves.hpp"
 #include "backend/operations/embedding.hpp"
 #include "backend/operations/flat.hpp"
 #include "backend/operations/loss.hpp"
@@ -19,8 +20,8 @@ using Operations =
     TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyGate<T>, UnitRows<T>,
              Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>, GaussianLoss<T>,
              LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>, BatchNormDerivative<T>,
-             NormScaleGradient<T>, PickColumns<T>, EmbeddingGradient<T>, SparseProduct<T>,
-             SparseGradient<T>, Combine<T>, SumBuffers<T>, Dot<T>, BeginStep, ClipGradient,
-             Update<T>, Average<T>, EndStep>;
+             NormScaleGradient<T>, ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>,
+             EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>,
+             Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, EndStep>;
 
 }  // namespace fastmlp

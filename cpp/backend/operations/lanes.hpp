@@ -50,11 +50,9 @@ Work work_by_rows(Matrix<T> m, double cost_per_cell) {
 // A run of a flat buffer, cut into strips that are each summed into a partial result of their own,
 // so that the order of a sum never depends on the thread count.
 struct Strips {
-  static constexpr Index kLength = 2048;
+  Index size, length;  // both are whole cache lines
 
-  Index size = 0;  // a whole number of cache lines
-
-  FASTMLP_INLINE Index count() const { return ceil_div(size, kLength); }
+  FASTMLP_INLINE Index count() const { return ceil_div(size, length); }
   Work work(double cost_per_cell) const {
     return {count(), cost_per_cell * static_cast<double>(size)};
   }
@@ -62,7 +60,7 @@ struct Strips {
   // fn(at) over the cells of `strips`; `at.per_column` then indexes the flat buffer.
   template <class L, class F>
   FASTMLP_INLINE void visit(L lanes, Range strips, F fn) const {
-    lanes.along(0, Range{strips.begin * kLength, at_most(strips.end * kLength, size)}, fn);
+    lanes.along(0, Range{strips.begin * length, at_most(strips.end * length, size)}, fn);
   }
 };
 

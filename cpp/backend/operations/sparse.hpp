@@ -32,20 +32,33 @@ struct SparseProduct {
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range rows) const {
-    using V = typename L::Value;
     const SparseProduct self = *this;
     const Range cols{0, out.cols};
     for (Index r = rows.begin; r < rows.end; ++r) {
       lanes.along(r, cols, [&](auto at) { at.store(self.out, at.per_column(self.bias)); });
       const Range entries = self.in.entries(r);
-      for (Index e = entries.begin; e < entries.end; ++e) {
-        const V value(self.in.array.values[e]);
-        const T* row = self.weights.row(self.in.array.columns[e]);
-        lanes.along(r, cols, [&](auto at) {
-          at.store(self.out, mul_add(value, at.per_column(row), at.load(self.out)));
-        });
-      }
+      Index e = entries.begin;
+      for (; e + 4 <= entries.end; e += 4) self.template add<4>(lanes, r, e);
+      for (; e < entries.end; ++e) self.template add<1>(lanes, r, e);
     }
+  }
+
+ private:
+  // Several entries at once, so that their rows of weights are on their way at the same time.
+  template <int Count, class L>
+  FASTMLP_INLINE void add(L lanes, Index r, Index first) const {
+    using V = typename L::Value;
+    const T* rows[Count];
+    V values[Count];
+    for (int i = 0; i < Count; ++i) {
+      rows[i] = weights.row(in.array.columns[first + i]);
+      values[i] = V(in.array.values[first + i]);
+    }
+    lanes.along(r, Range{0, out.cols}, [&](auto at) {
+      V sum = at.load(out);
+      for (int i = 0; i < Count; ++i) sum = mul_add(values[i], at.per_column(rows[i]), sum);
+      at.store(out, sum);
+    });
   }
 };
 

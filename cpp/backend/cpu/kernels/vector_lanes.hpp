@@ -41,7 +41,7 @@ struct VectorAt {
     if (down) {
       for (std::uint32_t i = 0; i < kLanes<T>; ++i) cells[i] = fn(r + i, c);
     } else {
-#pragma GCC unroll 1  // unrolled, GCC would not vectorise it
+      FASTMLP_KEEP_LOOP
       for (std::uint32_t i = 0; i < kLanes<T>; ++i) cells[i] = fn(r, c + i);
     }
     return V::load_aligned(cells);

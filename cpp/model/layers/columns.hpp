@@ -1,0 +1,56 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "backend/memory.hpp"
+#include "model/layer.hpp"
+
+namespace fastmlp {
+
+// The first layer of the tabular estimators: see backend/operations/column_curves.hpp.
+template <class T>
+class ColumnsLayer final : public Layer<T> {
+  using Layer<T>::in, Layer<T>::out;
+
+ public:
+  explicit ColumnsLayer(const LayerSite<T>& site) : Layer<T>(site) {
+    const Index width = site.spec.embedding_width;
+    std::vector<ColumnRows> columns;
+    Index rows = 0;
+    for (const Index size : site.spec.column_sizes) {
+      if (size == 0 || size > ColumnRows::kMostBins || (width != 4 && width != 8)) {
+        throw std::invalid_argument("invalid size of a column's curve");
+      }
+      columns.push_back({rows, size > 0 ? ColumnRows::kFirstBin + size : 1 - size, size > 0});
+      rows += columns.back().count;
+    }
+    columns_ = Buffer<ColumnRows>::from(site.device, columns);
+    table_ = site.parameters.add(site.index, "curves", Tensor::coupled, rows, width, false);
+    basis_ = site.parameters.add(site.index, "basis", Tensor::statistic, rows, 3, false);
+  }
+
+  void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
+    pass.backend.run(ColumnCurves<T>{pass.value(in), columns_.data(),
+                                     table_.in(pass.parameters).data,
+                                     basis_.in(pass.parameters).data, pass.value(out)});
+    pass.activate(out, activation);
+  }
+
+  void backward(const Pass<T>& pass) const override { tangent(pass); }
+  void tangent(const Pass<T>&) const override {
+    throw std::invalid_argument("a table's encoded columns have no derivative");
+  }
+
+  void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
+    request.clear_unless_accumulating(pass.backend);
+    pass.backend.run(ColumnCurvesGradient<T>{
+        pass.value(in), pass.delta(out), columns_.data(), table_.in(pass.parameters).data,
+        basis_.in(pass.parameters).data, request.whole().data});
+  }
+
+ private:
+  Buffer<ColumnRows> columns_;
+  Tensor table_, basis_;
+};
+
+}  // namespace fastmlp

@@ -1,0 +1,155 @@
+"""The kinds of column, and how a column's kind is guessed. Each kind turns cells into numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats, Numbers
+from ._cells import as_category, as_number, as_timestamp, is_missing, timestamps
+from ._frames import RawColumn
+
+MAX_CATEGORIES = 50_000
+_FEW_VALUES = 20  # up to this many distinct texts are categories, whatever they look like
+
+_WITH_COMMA = re.compile(r"[-+]?[\d.]*\d,\d[\d.,]*([eE][-+]?\d+)?")
+_DECORATED = re.compile(r"[-+(]?[$€£¥]?\s?[-+]?\d[\d.,' \u00a0]*\s?([%$€£¥)]|[^\W\d]{1,4})?")
+_OTHER_DATE = re.compile(r"\d{1,4}([/.-])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T]\d.*)?")
+
+
+def _count(name: str, values: Numbers) -> Counter[Any]:
+    try:
+        return Counter(values.tolist() if values.dtype.kind != "M" else values)
+    except TypeError as error:
+        raise TypeError(
+            f"column {name!r}: each cell's argument must be a string, a number or a date ({error})"
+        ) from None
+
+
+class Column:
+    kind: str
+    expected: str
+    parse: Callable[[Any], float | None]
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def read(self, values: Numbers) -> Floats:
+        """Each distinct value is parsed once."""
+        parsed = {cell: self.parse(cell) for cell in _count(self.name, values)}
+        cells = values.tolist() if values.dtype.kind != "M" else values
+        numbers = [parsed[cell] if cell in parsed else self.parse(cell) for cell in cells]
+        if None in parsed.values():
+            row = numbers.index(None)
+            raise self.refusal(cells[row], row)
+        return np.array(numbers, np.float64)
+
+    def refusal(self, cell: Any, row: int) -> ValueError:
+        return ValueError(
+            f"column {self.name!r} must hold {self.expected}, got {cell!r:.60} at row {row}"
+        )
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "kind": self.kind}
+
+
+class NumberColumn(Column):
+    kind, expected = "number", "finite numbers or missing values"
+    parse = staticmethod(as_number)
+
+    def read(self, values: Numbers) -> Floats:
+        return values if values.dtype.kind in "fiub" else super().read(values)
+
+
+class DateColumn(Column):
+    kind, expected = "date", "dates"
+    parse = staticmethod(as_timestamp)
+
+    def read(self, values: Numbers) -> Floats:
+        return np.asarray(timestamps(values)) if values.dtype.kind == "M" else super().read(values)
+
+
+class CategoryColumn(Column):
+    """Code 0 is for whatever was rare or absent in training. Missing is a category like others."""
+
+    kind, expected = "category", "categories"
+
+    def __init__(self, name: str, categories: list[str | None]) -> None:
+        super().__init__(name)
+        self.categories = categories
+        self._codes = {category: float(code) for code, category in enumerate(categories, 1)}
+        # "007" may come as 7 when a file is read again, and "true" as True.
+        self._by_number = {as_number(text): code for text, code in self._codes.items() if text}
+        self._by_number.pop(None, None)
+
+    def parse(self, cell: Any) -> float:  # type: ignore[override]
+        if type(cell) is str and (code := self._codes.get(cell)):
+            return code
+        return self._codes.get(as_category(cell)) or self._by_number.get(as_number(cell), 0.0)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"categories": self.categories}
+
+
+def rebuild_column(description: dict[str, Any]) -> Column:
+    name, kind = str(description["name"]), description["kind"]
+    if kind == CategoryColumn.kind:
+        return CategoryColumn(name, list(description["categories"]))
+    return {NumberColumn.kind: NumberColumn, DateColumn.kind: DateColumn}[kind](name)
+
+
+def guess_column(name: str, raw: RawColumn, is_category: bool) -> Column:
+    values = raw.values
+    is_category |= raw.is_declared_category
+    if values.dtype.kind != "O" and not is_category:
+        return DateColumn(name) if values.dtype.kind == "M" else NumberColumn(name)
+    counts = _count(name, values)
+    if not is_category:
+        present = [cell for cell in counts if not is_missing(cell)]
+        # Text such as "none" and "unknown" may be all that a column says.
+        says_something = len(present) > 1 or not any(isinstance(cell, str) for cell in counts)
+        for kind in (NumberColumn, DateColumn):
+            if says_something and all(kind.parse(cell) is not None for cell in present):
+                return kind(name)
+        _refuse_disguised_numbers(name, present)
+    categories: Counter[str | None] = Counter()
+    for cell, count in counts.items():
+        categories[as_category(cell)] += count
+    ranked = sorted(categories, key=lambda category: (-categories[category], category or ""))
+    return CategoryColumn(name, [c for c in ranked[:MAX_CATEGORIES] if categories[c] > 1])
+
+
+def _refuse_disguised_numbers(name: str, cells: list[Any]) -> None:
+    """Numbers and dates that cannot be read for certain must not pass for categories."""
+    cells = cells[:2000]
+    texts = [
+        str(cell).strip()
+        for cell in cells
+        if as_number(cell) is None and as_timestamp(cell) is None
+    ]
+    if not texts:
+        texts = [str(cell) for cell in cells if as_number(cell) is not None]
+
+    def are_most(matches: list[str]) -> bool:
+        return bool(matches) and len(texts) - len(matches) <= 0.2 * len(cells)
+
+    units = {re.sub(r"[-+\d.,' ]", "", text) for text in texts}
+    if are_most(found := list(filter(_WITH_COMMA.fullmatch, texts))):
+        cause = "numbers with a comma, which may mark decimals or thousands"
+        remedy = "Read the file with decimal=',' or thousands=','"
+    elif len(cells) <= _FEW_VALUES:
+        return
+    elif are_most(found := list(filter(_OTHER_DATE.fullmatch, texts))):
+        cause, remedy = "dates whose day and month may be either way round", "Parse them first"
+    elif are_most(found := list(filter(_DECORATED.fullmatch, texts))) and len(units) <= 3:
+        cause, remedy = "numbers with a unit or with separators", "Convert them to plain numbers"
+    elif len(found := texts) <= 0.2 * len(cells):
+        cause, remedy = "numbers or dates, and also other text", "Replace that with missing values"
+    else:
+        return
+    raise ValueError(
+        f"column {name!r} holds {cause}, such as {found[0]!r:.60}. {remedy}, or list the column in "
+        "categorical_features"
+    )

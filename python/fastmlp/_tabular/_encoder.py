@@ -1,0 +1,148 @@
+"""A raw table to the matrix that the networks read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._arguments import choice, integer
+from .._types import Floats, TableLike
+from ._columns import CategoryColumn, Column, DateColumn, NumberColumn, guess_column, rebuild_column
+from ._features import VIEWS, Feature, number_feature
+from ._frames import RawTable, is_one_row, read_table
+
+
+class Encoder:
+    def __init__(self, columns: list[Column], features: list[Feature], named: bool) -> None:
+        self.columns, self.features, self.named = columns, features, named
+        self._core = _core.TableEncoder([feature.encoder() for feature in features])
+        self._sources = np.array([feature.column for feature in features])
+        self._views = [(i, VIEWS[f.view]) for i, f in enumerate(features) if f.view != "value"]
+        self._takes_all = self._sources.tolist() == list(range(len(columns)))
+        self._all_numbers = all(isinstance(column, NumberColumn) for column in columns)
+
+    @classmethod
+    def fit(cls, table: RawTable, categorical: Any, rows: Any) -> tuple["Encoder", Floats]:
+        """Learns from `rows` of the table, and encodes them."""
+        names = [str(name) for name in table.names or range(table.width)]
+        forced = _chosen_columns(categorical, table)
+        columns: list[Column] = []
+        features: list[Feature] = []
+        numbers = np.empty((table.rows, table.width), order="F")
+        for i, name in enumerate(names):
+            raw = table.column(i)
+            columns.append(
+                column := guess_column(name, raw._replace(values=raw.values[rows]), i in forced)
+            )
+            numbers[:, i] = column.read(raw.values)
+            _refuse_infinity(columns[-1:], numbers[:, i : i + 1])
+            values = numbers[rows, i]
+            if isinstance(column, CategoryColumn):
+                features += [Feature(i, categories=len(column.categories) + 1)] * bool(
+                    np.ptp(values)
+                )
+                continue
+            views = VIEWS if isinstance(column, DateColumn) else ["value"]
+            features += filter(
+                None, (number_feature(i, view, VIEWS[view](values)) for view in views)
+            )
+        # With nothing to go by, a network still needs an input in order to learn the average.
+        encoder = cls(columns, features or [Feature(0, categories=1)], table.names is not None)
+        return encoder, encoder._encode(numbers[rows])
+
+    def transform(self, X: TableLike, owner: str) -> Floats:
+        numbers = self._read_quickly(X)
+        if numbers is None:
+            numbers = self._read(read_table(X), owner)
+        _refuse_infinity(self.columns, numbers)
+        return self._encode(numbers)
+
+    def _read_quickly(self, X: TableLike) -> Floats | None:
+        """For a plain array or a single row. None leaves all else, errors too, to `_read`."""
+        columns = self.columns
+        if type(X) is np.ndarray and X.shape[1:] == (len(columns),):
+            if self._all_numbers and X.dtype.kind in "fiub":
+                return X
+            if len(X) != 1 or X.dtype.kind not in "fiubOU":
+                return None
+            cells = X[0].tolist()
+        elif isinstance(X, Mapping) and self.named and is_one_row(X):
+            try:
+                cells = [X[column.name] for column in columns]
+            except KeyError:
+                return None
+        else:
+            return None
+        numbers = [column.parse(cell) for column, cell in zip(columns, cells, strict=True)]
+        return None if None in numbers else np.array([numbers])
+
+    def _read(self, table: RawTable, owner: str) -> Floats:
+        if self.named and table.names is not None:
+            position = {str(name): i for i, name in enumerate(table.names)}
+            if missing := [column.name for column in self.columns if column.name not in position]:
+                raise ValueError(f"X lacks columns that {owner} was fitted on: {missing}")
+            positions = [position[column.name] for column in self.columns]
+        elif table.width == len(self.columns):
+            positions = list(range(table.width))
+        else:
+            raise ValueError(
+                f"X has {table.width} features, but {owner} is expecting {len(self.columns)} "
+                "features as input"
+            )
+        numbers = np.empty((table.rows, len(positions)), order="F")
+        for i, (column, place) in enumerate(zip(self.columns, positions, strict=True)):
+            numbers[:, i] = column.read(table.column(place).values)
+        return numbers
+
+    def _encode(self, numbers: Floats) -> Floats:
+        if not self._takes_all or self._views:
+            numbers = numbers[:, self._sources].astype(np.float64, copy=False)
+            for i, view in self._views:
+                numbers[:, i] = view(numbers[:, i])
+        return self._core.encode(numbers)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "named": self.named,
+            "columns": [column.describe() for column in self.columns],
+            "features": [asdict(feature) for feature in self.features],
+        }
+
+    @classmethod
+    def rebuild(cls, description: dict[str, Any]) -> "Encoder":
+        columns = [rebuild_column(column) for column in description["columns"]]
+        features = [Feature(**feature) for feature in description["features"]]
+        for feature in features:
+            integer("a feature's column", feature.column, 0, len(columns) - 1)
+            choice("a feature's view", feature.view, VIEWS)
+        return cls(columns, features, bool(description["named"]))
+
+
+def _refuse_infinity(columns: list[Column], numbers: Floats) -> None:
+    if np.count_nonzero(infinite := np.isinf(numbers)):
+        row, column = np.argwhere(infinite)[0]
+        raise columns[column].refusal(float(numbers[row, column]), row)
+
+
+def _chosen_columns(categorical: Any, table: RawTable) -> set[int]:
+    """Names, positions or a mask, as positions."""
+    if categorical is None:
+        return set()
+    is_list = isinstance(categorical, Iterable) and not isinstance(categorical, str)
+    items = list(categorical) if is_list else [categorical]
+    if len(items) == table.width and all(isinstance(item, bool | np.bool_) for item in items):
+        return set(np.flatnonzero(items).tolist())
+    names, chosen = table.names or [], set()
+    for item in items:
+        if item in names:
+            chosen.add(names.index(item))
+        elif isinstance(item, Integral):
+            chosen.add(
+                integer("categorical_features", item, -table.width, table.width - 1) % table.width
+            )
+        else:
+            raise ValueError(f"categorical_features names {item!r}, which is not a column of X")
+    return chosen
