@@ -1,4 +1,4 @@
-"""Arrays as people hold them give the clean result, and bad ones give an error that names the cause."""
+"""Arrays as people hold them give the clean result. Bad ones give an error naming the cause."""
 
 import numpy as np
 import pandas as pd

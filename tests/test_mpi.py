@@ -33,11 +33,14 @@ def run_ranks(count, code):
 def test_at_full_batch_ranks_give_the_one_process_result(cuts):
     run_ranks(len(cuts) - 1, f"""
     mine, weights = slice(*{cuts}[rank : rank + 2]), abs(X[:, 2])
-    options = dict(epochs=5, batch_size=200, l2=0.01, clip_norm=2.0, schedule=fm.Cosine(), averaging=0.5)
+    options = dict(epochs=5, batch_size=200, l2=0.01, clip_norm=2.0, averaging=0.5)
+    options |= dict(schedule=fm.Cosine())
     alone, together = network(), network(seed=rank)
     expected = alone.fit(X, y, sample_weight=weights, validation=(X, -y), **options)
-    history = together.fit(X[mine], y[mine], sample_weight=weights[mine], validation=(X[mine], -y[mine]), comm=comm, **options)
-    np.testing.assert_allclose([history.loss, history.val_loss], [expected.loss, expected.val_loss], 1e-12)
+    options |= dict(sample_weight=weights[mine], validation=(X[mine], -y[mine]), comm=comm)
+    history = together.fit(X[mine], y[mine], **options)
+    np.testing.assert_allclose(history.loss, expected.loss, 1e-12)
+    np.testing.assert_allclose(history.val_loss, expected.val_loss, 1e-12)
     np.testing.assert_allclose(together.predict(X), alone.predict(X), atol=1e-12)
     assert_same_everywhere(bits(together))
     """)  # fmt: skip

@@ -140,7 +140,8 @@ def test_idle_threads_sleep():
     fm.set_num_threads(3)
     fm.Network({WIDE}).predict(np.ones((5000, 4)))
     def states():
-        return [open(p).read().rsplit(")")[-1].split()[0] for p in glob.glob("/proc/self/task/*/stat")]
+        paths = glob.glob("/proc/self/task/*/stat")
+        return [open(path).read().rsplit(")")[-1].split()[0] for path in paths]
     while states().count("R") > 1:
         time.sleep(0.05)
     assert len(states()) >= 3
@@ -177,7 +178,8 @@ def test_the_progress_bar(capsys, monkeypatch):
     assert "3.0/3 epochs" in capsys.readouterr().err
 
     def two_seconds_pass(*_):
-        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic() + 2.1: now)
+        later = time.monotonic() + 2.1
+        monkeypatch.setattr(time, "monotonic", lambda: later)
 
     for terminal, callbacks, shown in [
         (False, two_seconds_pass, False),

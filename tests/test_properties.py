@@ -92,9 +92,11 @@ def load_and_use(path):
     except ValueError:
         return False
     with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-        model.predict(np.zeros((2, 5)))
         if isinstance(model, fm.Network):
+            model.predict(np.zeros((2, 5)))
             model.fit(np.zeros((2, 5)), np.zeros((2, 2)), 1)
+        else:
+            model.predict([[1.0, "red", "2020-01-01"]] * 2)
     return True
 
 

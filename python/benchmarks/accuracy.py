@@ -112,7 +112,8 @@ def main() -> None:
                 covered.append((low <= task.y_test) & (task.y_test <= high))
         table.row(raw.name, *cells)
     totals = [
-        f"**{overall(own['error']):.4f} / {overall(own['log loss'] or [np.nan]):.3f} / {sum(own['seconds']):.0f}**"
+        f"**{overall(own['error']):.4f} / {overall(own['log loss'] or [np.nan]):.3f} / "
+        f"{sum(own['seconds']):.0f}**"
         for own in figures.values()
     ]
     table.row("**overall**", *totals)

@@ -32,6 +32,4 @@ for _ in range(10):  # Newton's method
     guess -= np.linalg.solve(net.jacobian(guess), net.predict(guess) - wanted / scale)
 found = guess * spread + centre
 distance, seconds = simulate(found[None])[0]
-print(
-    f"speed {found[0]:.2f} m/s at {np.degrees(found[1]):.1f}° flies {distance:.1f} m in {seconds:.1f} s"
-)
+print(f"{found[0]:.2f} m/s at {found[1]:.2f} rad flies {distance:.1f} m in {seconds:.1f} s")

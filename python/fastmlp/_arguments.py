@@ -11,11 +11,11 @@ import numpy as np
 def integer(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be an integer, got {value!r}")
-    if value < least:
+    if (result := int(value)) < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")
-    if value > most:
+    if result > most:
         raise ValueError(f"{name} must be at most {most:,}, got {value:,}")
-    return int(value)
+    return result
 
 
 def number(
@@ -30,11 +30,11 @@ def number(
     """`value` as a finite float within the bounds that are given."""
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not (least <= value <= most and above < value < below):
+    if not (least <= (result := float(value)) <= most and above < result < below):
         bounds = {"at least": least, "above": above, "below": below, "at most": most}
         wanted = [f"{word} {bound:g}" for word, bound in bounds.items() if math.isfinite(bound)]
         raise ValueError(f"{name} must be {' and '.join(['finite', *wanted])}, got {value}")
-    return float(value)
+    return result
 
 
 def flag(name: str, value: Any) -> bool:

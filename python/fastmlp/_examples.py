@@ -164,7 +164,7 @@ class Examples:
     def classes(self) -> Numbers | None:
         """Each row's class, if the rows have one each."""
         if isinstance(self.goal.loss, CrossEntropy) and not self.has_labels:
-            return np.asarray(self.y).argmax(axis=1)
+            return np.asarray(np.asarray(self.y).argmax(axis=1))
         binary = self.model.architecture.head == "sigmoid" and self.y.shape[1] == 1
         if self.has_labels or (binary and np.isin(self.y, (0, 1)).all()):
             return self.y[:, 0].astype(np.int64)

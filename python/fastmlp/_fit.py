@@ -295,9 +295,9 @@ class _Fit:
             return
         score = self.history.val_loss[-1]
         if self.stopping.metric:
-            pair = (validation.chosen(validation.y), validation.predictions())
+            pair = [validation.chosen(validation.y), validation.predictions()]
             if self.team:
-                pair = tuple(map(np.concatenate, zip(*self.team.gather(pair), strict=True)))
+                pair = list(map(np.concatenate, zip(*self.team.gather(pair), strict=True)))
             # A single column goes as a vector, so that y - prediction cannot broadcast.
             score = float(self.stopping.metric(*(a[:, 0] if a.shape[1] == 1 else a for a in pair)))
             score = self.team.gather(score)[0] if self.team else score

@@ -83,7 +83,7 @@ def model_from_torch(module: Any, device: str) -> Model:
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"module must be a torch.nn.Sequential, got {type(module).__name__}")
     layers: list[Layer] = []
-    values = {}
+    values: dict[str, Any] = {}
     for path, leaf in _leaves(module, "module", torch.nn):
         layer, tensors = _from_torch_leaf(path, leaf)
         last = layers[-1] if layers else None

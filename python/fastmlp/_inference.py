@@ -21,7 +21,7 @@ def _empty(model: Model, X: Inputs, width: int) -> Floats:
 
 
 def delivered(result: Floats, one_row: bool) -> Floats:
-    """As the caller gets it: in the library of a GPU input, and without the axis of a single row."""
+    """As the caller gets it: in a GPU input's library, and without the axis of a single row."""
     if one_row:
         result = result.reshape(result.shape[1:])
     return cast(Floats, result.export()) if isinstance(result, DeviceArray) else result

@@ -180,5 +180,6 @@ def as_layers(layers: Iterable[Layer]) -> tuple[Layer, ...]:
 def with_frozen(layer: Layer, frozen: bool) -> Layer:
     if isinstance(layer, Residual):
         return Residual(with_frozen(inner, frozen) for inner in layer.layers)
-    has_parameters = isinstance(layer, Dense | LayerNorm | BatchNorm | Embedding)
-    return replace(layer, frozen=frozen) if has_parameters else layer
+    if isinstance(layer, Dense | LayerNorm | BatchNorm | Embedding):
+        return replace(layer, frozen=frozen)
+    return layer

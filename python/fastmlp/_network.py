@@ -296,12 +296,13 @@ class Network:
             callbacks: `function(network, history)`, called after each epoch. True ends the fit.
             checkpoint: A file that the network is saved to after each epoch.
             resume: Counts the epochs already done towards `epochs` and the schedule.
-            comm: An MPI communicator. Each rank passes its own rows; `batch_size` is global.
-            verbose: Shows a progress bar. None shows it on a terminal after two seconds.
+            comm: An MPI communicator. Ranks pass their own rows; `batch_size` is global.
+            verbose: Shows a progress bar. None does so on a terminal after two seconds.
         """
         options = FitOptions(
             epochs, batch_size, optimizer, loss, sample_weight, class_weight, validation, shuffle,
-            l2, clip_norm, averaging, schedule, early_stopping, callbacks, checkpoint, resume, verbose,
+            l2, clip_norm, averaging, schedule, early_stopping, callbacks, checkpoint, resume,
+            verbose,
         )  # fmt: skip
         return fit(self, self._model, X, y, options, comm)
 

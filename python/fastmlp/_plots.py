@@ -65,7 +65,8 @@ def plot_network(model: "Model", axes: Axes | None) -> Axes:
     """A column of units for each layer that sets a width. The other layers are named below it."""
     widths, labels = [model.architecture.inputs], [["input"]]
     weights: list[np.ndarray | None] = []
-    column_after, skips = {}, []
+    column_after: dict[int, int] = {}
+    skips = []
     for node in model.architecture.nodes:
         column_after.setdefault(node.spec_index, len(widths) - 1)
         if isinstance(node.layer, Dense | Embedding):

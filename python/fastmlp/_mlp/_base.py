@@ -4,7 +4,7 @@ import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, fields
-from functools import cache
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,11 +42,6 @@ class _Prepared(NamedTuple):
     goal: Goal
 
 
-@cache
-def _settings_reader(kind: Any) -> Callable[[Any], tuple[Any, ...]]:
-    return operator.attrgetter(*(field.name for field in fields(kind)))
-
-
 def has_step_solver(estimator: "BaseMLP") -> bool:
     if estimator.solver == "lbfgs":
         raise AttributeError("partial_fit needs the solver 'adam' or 'sgd', got 'lbfgs'")
@@ -61,6 +56,10 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
     validation_loss_curve_: list[float] | None
     best_loss_: float | None
     best_validation_score_: float | None
+
+    @cached_property
+    def _read_settings(self) -> Callable[[Any], tuple[Any, ...]]:
+        return operator.attrgetter(*(field.name for field in fields(self)))
 
     # What the two estimators do differently.
 
@@ -306,7 +305,7 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
             return -float(scorer(self, examples.inputs_as_matrix(), self._decode(y), **keywords))
 
     def _partial_fit(self, X: TableLike, y: TableLike, sample_weight: TableLike) -> Self:
-        prepared, settings = self._prepared, _settings_reader(type(self))(self)
+        prepared, settings = self._prepared, self._read_settings(self)
         if (
             prepared
             and all(map(operator.is_, settings, prepared.settings))
@@ -342,7 +341,9 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         state = {
-            name: value for name, value in super().__getstate__().items() if name != "_prepared"
+            name: value
+            for name, value in super().__getstate__().items()
+            if name not in ("_prepared", "_read_settings")
         }
         return state | ({"_pacing": asdict(self._pacing)} if "_pacing" in state else {})
 

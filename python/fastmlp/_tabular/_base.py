@@ -135,7 +135,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         self._encoder = encoder
         self.n_features_in_ = len(encoder.columns)
         self.column_kinds_ = {column.name: column.kind for column in encoder.columns}
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if encoder.named:
             self.feature_names_in_ = np.array(list(self.column_kinds_), object)
 
@@ -163,7 +163,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def _load(cls, state: _state.State, device: str) -> Self:
-        settings = dict(state.description["settings"], device=device)
+        settings: dict[str, Any] = dict(state.description["settings"], device=device)
         if isinstance(settings.get("class_weight"), list):
             settings["class_weight"] = dict(settings["class_weight"])
         estimator = cls(**settings)
@@ -172,7 +172,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
 
     def _capture(self) -> _state.State:
         networks: dict[str, list[dict[str, Any]]] = {}
-        tensors = {}
+        tensors: dict[str, Numbers] = {}
         for role, ensemble in self._ensembles.items():
             for i, network in enumerate(ensemble.networks):
                 state = _state.capture(network._model, with_optimizer=False)

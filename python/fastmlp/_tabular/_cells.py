@@ -45,10 +45,8 @@ def as_number(cell: Any) -> float | None:
     """NaN if it is missing, and None if it is not a number."""
     if type(cell) is float:
         return cell
-    if (
-        type(cell) is int
-        or (isinstance(cell, Real | Decimal | np.bool_)
-        and not isinstance(cell, np.timedelta64))
+    if type(cell) is int or (
+        isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64)
     ):
         return float(cell)
     if is_missing(cell):
@@ -96,7 +94,7 @@ def as_category(cell: Any) -> str | None:
     if is_null(cell):
         return None
     if isinstance(cell, Real | np.bool_) and float(cell).is_integer():
-        return str(int(cell))  # type: ignore[call-overload]
+        return str(int(cell))  # type: ignore[arg-type]
     if isinstance(cell, datetime.date | np.datetime64):
         return str(as_timestamp(cell))
     return f"{float(cell):.7g}" if isinstance(cell, Real) else str(cell)

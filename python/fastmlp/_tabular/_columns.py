@@ -84,7 +84,7 @@ class CategoryColumn(Column):
         self._by_number = {as_number(text): code for text, code in self._codes.items() if text}
         self._by_number.pop(None, None)
 
-    def parse(self, cell: Any) -> float:  # type: ignore[override]
+    def parse(self, cell: Any) -> float:
         if type(cell) is str and (code := self._codes.get(cell)):
             return code
         return self._codes.get(as_category(cell)) or self._by_number.get(as_number(cell), 0.0)

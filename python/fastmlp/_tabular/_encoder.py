@@ -1,6 +1,6 @@
 """A raw table to the matrix that the networks read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict
 from numbers import Integral
 from typing import Any
@@ -11,7 +11,7 @@ from .. import _core
 from .._arguments import choice, integer
 from .._types import Floats, TableLike
 from ._columns import CategoryColumn, Column, DateColumn, NumberColumn, guess_column, rebuild_column
-from ._features import VIEWS, Feature, number_feature
+from ._features import DATE_VIEWS, VIEWS, Feature, number_feature
 from ._frames import RawTable, is_one_row, read_table
 
 
@@ -45,12 +45,14 @@ class Encoder:
                     np.ptp(values)
                 )
                 continue
-            views = VIEWS if isinstance(column, DateColumn) else ["value"]
+            views = DATE_VIEWS if isinstance(column, DateColumn) else ["value"]
             features += filter(
                 None, (number_feature(i, view, VIEWS[view](values)) for view in views)
             )
         # With nothing to go by, a network still needs an input in order to learn the average.
-        encoder = cls(columns, features or [Feature(0, categories=1)], table.names is not None)
+        encoder = cls(
+            columns, features or [Feature(0, "nothing", categories=1)], table.names is not None
+        )
         return encoder, encoder._encode(numbers[rows])
 
     def transform(self, X: TableLike, owner: str) -> Floats:
@@ -69,7 +71,7 @@ class Encoder:
             if len(X) != 1 or X.dtype.kind not in "fiubOU":
                 return None
             cells = X[0].tolist()
-        elif isinstance(X, Mapping) and self.named and is_one_row(X):
+        elif type(X) is dict and self.named and is_one_row(X):
             try:
                 cells = [X[column.name] for column in columns]
             except KeyError:

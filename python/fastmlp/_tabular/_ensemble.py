@@ -65,7 +65,9 @@ def train_ensemble(
 
     def pooled(group: list[Member], checkpoint: int) -> Floats:
         sums = np.zeros((len(held), study.task.outputs))
-        np.add.at(sums, position, np.concatenate([member.outputs[checkpoint] for member in group]))
+        np.add.at(
+            sums, position, np.concatenate([m.checkpoints[checkpoint].outputs for m in group])
+        )
         return np.asarray(sums / counts)
 
     # One checkpoint serves all of a recipe's folds, which is a steadier choice than one for each.

@@ -1,5 +1,6 @@
 """How a column's numbers enter the network's first layer: scale, knots and categories."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,13 @@ _LIMIT = 3.0  # of a squeezed number
 _DAY = 86_400
 
 # What is taken from a column. A date gives all of these, from its seconds since 1970.
-VIEWS = {
+DATE_VIEWS: dict[str, Callable[[Floats], Floats]] = {
     "value": lambda seconds: seconds,
     "day_of_year": lambda seconds: seconds / _DAY % 365.2425,
     "weekday": lambda seconds: (seconds // _DAY + 3) % 7,
     "time_of_day": lambda seconds: seconds % _DAY,
 }
+VIEWS = DATE_VIEWS | {"nothing": np.zeros_like}
 
 
 @dataclass(frozen=True)

@@ -71,14 +71,14 @@ def _from_array(X: TableLike) -> RawTable:
             "X must be dense, got a sparse matrix. The MLP estimators take sparse input"
         )
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(object).filled(np.nan)
+        X = np.where(X.mask, np.nan, X.data.astype(object))
     array = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
     if array.ndim != 2:
         raise ValueError(
             f"X must have rows and columns, got shape {array.shape}. Reshape your data with "
             "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column"
         )
-    return RawTable(*array.shape, None, lambda i: RawColumn(_plain(array[:, i])))
+    return RawTable(len(array), array.shape[1], None, lambda i: RawColumn(_plain(array[:, i])))
 
 
 def is_one_row(X: Mapping[Any, Any]) -> bool:
@@ -89,7 +89,7 @@ def is_one_row(X: Mapping[Any, Any]) -> bool:
 def read_table(X: TableLike) -> RawTable:
     if nw.dependencies.is_pandas_series(X) and isinstance(X.index[0], str):
         X = X.to_dict()
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not hasattr(X, "tocsr"):
         table = _from_dicts([X]) if X and is_one_row(X) else _from_lists(X)
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         table = _from_dicts(X)

@@ -31,6 +31,12 @@ class Fold(NamedTuple):
     held: Indices
 
 
+class Checkpoint(NamedTuple):
+    weights: list[Floats]
+    outputs: Floats  # for the held-out rows
+    error: float
+
+
 @dataclass(frozen=True)
 class Study:
     """What all members share."""
@@ -47,9 +53,7 @@ class Member:
     def __init__(self, study: Study, recipe: Recipe, fold: Fold, seed: int) -> None:
         self.study, self.recipe, self.fold, self.seed = study, recipe, fold, seed
         self.progress = 0.0
-        self.outputs: list[Floats] = []  # for the held-out rows, at each checkpoint
-        self._weights: list[list[Floats]] = []
-        self._errors: list[float] = []
+        self.checkpoints: list[Checkpoint] = []
 
     @property
     def cost(self) -> float:
@@ -79,7 +83,7 @@ class Member:
             now = time.monotonic()
             self.progress = min(max(done / passes, (now - started) / seconds), 1)
             pace = max(1 / passes, (now - began) / seconds)
-            if self.progress >= CHECKPOINTS[len(self.outputs)]:
+            if self.progress >= CHECKPOINTS[len(self.checkpoints)]:
                 self._keep(model)
             if self.progress == 1 or self._is_past_its_best() or study.cancelled.is_set():
                 break
@@ -98,17 +102,15 @@ class Member:
     def _keep(self, model: Model) -> None:
         last, held = model.architecture.top[-1], self.fold.held
         (z,) = tap_values(model, self.study.X[held], [(last.z, last.outputs)])
-        self.outputs.append(z)
-        self._errors.append(self.study.task.judge(z, held))
-        self._weights.append([tensor.copy() for tensor in model.tensors.values()])
+        weights = [tensor.copy() for tensor in model.tensors.values()]
+        self.checkpoints.append(Checkpoint(weights, z, self.study.task.judge(z, held)))
         self._repeat_last_until(sum(mark <= self.progress for mark in CHECKPOINTS))
 
     def _repeat_last_until(self, count: int) -> None:
-        for kept in (self.outputs, self._errors, self._weights):
-            kept += kept[-1:] * (count - len(kept))  # type: ignore[arg-type]
+        self.checkpoints += self.checkpoints[-1:] * (count - len(self.checkpoints))
 
     def _is_past_its_best(self) -> bool:
-        errors = self._errors
+        errors = [checkpoint.error for checkpoint in self.checkpoints]
         if len(errors) < 6:
             return False
         return min(errors[-3:]) > min(errors) + 0.04 * abs(min(errors))
@@ -119,7 +121,7 @@ class Member:
         layers = self.recipe.layers(study.basis, study.task.outputs, None)
         model = Model(Architecture(study.X.shape[1], layers), "float32", study.device, self.seed)
         tensors = list(model.tensors.values())
-        for tensor, values in zip(tensors, self._weights[checkpoint], strict=True):
+        for tensor, values in zip(tensors, self.checkpoints[checkpoint].weights, strict=True):
             tensor[...] = values
         for tensor in tensors[-2:]:
             tensor *= factor

@@ -55,7 +55,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         if (wrong := np.argwhere(~np.isfinite(y))).size:
             value = str(y[tuple(wrong[0])]).replace("nan", "NaN")
             raise ValueError(f"y must hold finite numbers, got {value} at {place(wrong[0])}")
-        return y
+        return np.asarray(y)
 
     def _make_task(self, y: Numbers, weights: Floats, train: Indices) -> Task:
         unit = np.where(largest := abs(y[train]).max(axis=0), largest, 1)  # so squares stay finite
