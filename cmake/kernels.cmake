@@ -11,7 +11,7 @@ function(add_kernels isa)
   target_compile_definitions(kernels_${isa} PRIVATE FASTMLP_ISA=${isa})
   # Only the multiply-adds that the source spells out are fused, so that every copy of a formula
   # rounds alike. GCC 12 warns about the undefined vectors inside its own AVX-512 headers.
-  target_compile_options(kernels_${isa} PRIVATE ${ARGN} -O3 -ffp-contract=off
+  target_compile_options(kernels_${isa} PRIVATE ${ARGN} -ffp-contract=off
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
   target_sources(fastmlp_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()

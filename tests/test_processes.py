@@ -98,6 +98,19 @@ def test_ctrl_c_ends_a_long_call_and_leaves_a_usable_network(call):
     """)
 
 
+@pytest.mark.parametrize("call", ["net.predict(X)", "net.fit(X, X[:, 0], 10**9)"])
+def test_the_process_may_exit_while_a_daemon_thread_is_at_work(call):
+    run_python(f"""
+    import threading, time
+    net, X = fm.Network({WIDE}), np.ones((300, 4))
+    def work():
+        while True:
+            {call}
+    threading.Thread(target=work, daemon=True).start()
+    time.sleep(0.2)
+    """)
+
+
 def test_subnormals_are_flushed_inside_and_the_callers_mode_is_kept():
     def subnormals_work():
         return np.float32(1e-30) * np.float32(1e-10) > 0

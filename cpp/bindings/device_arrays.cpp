@@ -38,8 +38,7 @@ void bind_device_arrays(py::module_& module) {
   module.def("relabel_dlpack", relabel_dlpack);
   module.def("gpu_array", gpu_array);
   module.def("gpu_ordinal", gpu_ordinal);
-  module.def("wait_for_default_stream", wait_for_default_stream,
-             py::call_guard<py::gil_scoped_release>());
+  module.def("wait_for_default_stream", wait_for_default_stream, py::call_guard<WithoutGil>());
   module.def("copy_from_gpu", [](py::array to, std::uintptr_t address) {
     cuda_device().copy(to.mutable_data(), reinterpret_cast<const void*>(address), to.nbytes());
   });

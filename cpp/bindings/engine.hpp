@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "base/weights_lock.hpp"
+#include "bindings/gil.hpp"
 #include "train/trainer.hpp"
 
 namespace fastmlp::bindings {
@@ -22,14 +23,14 @@ struct Engine {
   // writer lets waiting readers through, since the weights are whole between steps.
   template <class F>
   void call(WeightsLock::Mode mode, F fn, py::handle listener = py::none()) {
-    const py::gil_scoped_release release;  // first, so that nobody waits for the lock with the GIL
+    const WithoutGil release;  // first, so that nobody waits for the lock with the GIL
     WeightsLock::Hold hold(lock, mode);
     const FlushSubnormals flush;
     const auto on_beat = [&] {
       std::exception_ptr failure;
       if (mode == WeightsLock::write) hold.suspend();
       try {
-        const py::gil_scoped_acquire acquire;
+        const WithGil acquire;
         if (PyErr_CheckSignals() != 0) throw py::error_already_set();
         if (!listener.is_none()) listener();
       } catch (const py::error_already_set&) {
@@ -67,7 +68,7 @@ struct Engine {
 template <class F>
 auto back_in_python(F fn) {
   const FlushSubnormals callers_mode(false);
-  const py::gil_scoped_acquire acquire;
+  const WithGil acquire;
   return fn();
 }
 

@@ -23,7 +23,7 @@ py::array encode(const TableEncoder& encoder, const py::array_t<double>& table) 
   py::array result = new_array<float>({rows, cols});
   auto* out = static_cast<float*>(result.mutable_data());
   constexpr Index kBlock = 256;
-  const py::gil_scoped_release release;
+  const WithoutGil release;
   parallel_for(ceil_div(rows, kBlock), 500.0 * static_cast<double>(rows * cols), [&](Index block) {
     const Range span = Range{0, rows}.piece(block, kBlock);
     for (Index c = 0; c < cols; ++c) {

@@ -90,6 +90,7 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
                              ? plan_.round_rows
                              : block_rows(network_, rows.size(), plan_.most_block_rows, 2 * cost);
     backend.for_blocks(ceil_div(rows.size(), length), 2 * cost, [&](Index i) {
+      if (i > 0 && cost > kLongRoundCost) heartbeat.beat();
       Pass<T> pass = whole;
       pass.rows = whole.rows.piece(i, length);
       if (!in_place) data.input().load(pass, selection, &batch.state->faults, data.checked());

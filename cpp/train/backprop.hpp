@@ -54,6 +54,7 @@ class Backprop {
 
  private:
   static constexpr double kUpdateCost = 32;
+  static constexpr double kLongRoundCost = 1e9;  // too long to keep Ctrl-C waiting for
 
   void compute_share(const Batch<T>& batch, Index share, Heartbeat& heartbeat, BlockFn finish);
 

@@ -46,11 +46,11 @@ struct Trainer<T>::Run {
     const bool replayable = !data.objective.is_custom() && batch_rows <= backprop.plan().round_rows;
     const Index slice = replayable ? 1 + static_cast<Index>(slice_cost / step_cost) : 1;
     for (Index left = data.rows() / batch_rows; left > 0; left -= slice) {
-      backend.repeat(at_most(left, slice), [&] { step(batch_rows, batch_rows); });
+      backend.repeat(at_most(left, slice), [&] { own_step(batch_rows); });
       if (!look()) return;
     }
     if (const Index rest = data.rows() % batch_rows) {
-      step(rest, rest);
+      own_step(rest);
       look();
     }
   }
@@ -61,9 +61,9 @@ struct Trainer<T>::Run {
     for (Index done = 0; done < total; done += options.batch_size) {
       const Index next = at_most(done + options.batch_size, total);
       const double size = static_cast<double>(total);
-      position_by_host =
-          Position{static_cast<double>(done) / size, static_cast<double>(next) / size};
-      step(peers.own_rows(next) - peers.own_rows(done), next - done);
+      const Timing timing{pass.position + pass.length * static_cast<double>(done) / size, 0,
+                          pass.length * static_cast<double>(next - done) / size};
+      step(peers.own_rows(next) - peers.own_rows(done), next - done, timing);
       look();  // a process that stopped by itself would leave the others waiting
     }
   }
@@ -77,17 +77,22 @@ struct Trainer<T>::Run {
     return std::isfinite(trainer.state_.loss_sum);
   }
 
-  void step(Index rows, Index mean_over) {
-    begin_step(rows);
+  void own_step(Index rows) {
+    const double per_row = pass.length / static_cast<double>(data.rows());
+    step(rows, rows, {pass.position, per_row, per_row * static_cast<double>(rows)});
+  }
+
+  void step(Index rows, Index mean_over, Timing timing) {
+    UpdateRule rule = options.rule;
+    rule.rate *= pass.rate_factor;
+    backend.run(BeginStep{state.data(), rule, options.schedule, timing});
     const double l2 = data.objective.l2(mean_over);
     const Batch<T> batch{
         data, {0, order, &state.data()->cursor}, rows, mean_over, state.data(), true, true};
     if (options.peers || options.clip_norm > 0 || backend.granularity.whole_batches) {
       backprop.compute(batch, heartbeat, [](const ParameterBlock&) {});
       run_hooks(l2);
-      backend.granularity.whole_batches
-          ? update_in_runs()
-          : backprop.for_parameter_blocks([&](const ParameterBlock& block) { update(block); });
+      update_all();
     } else {
       backprop.compute(batch, heartbeat, [&](const ParameterBlock& block) {
         backprop.penalise(block, l2);
@@ -99,24 +104,6 @@ struct Trainer<T>::Run {
                              options.averaging, state.data()});
     }
     backprop.end_step(state.data(), rows, l2);
-  }
-
-  struct Position {
-    double from, to;  // shares of the pass
-  };
-  std::optional<Position> position_by_host = {};
-
-  void begin_step(Index rows) const {
-    BeginStep begin{state.data(), options.rule, options.schedule, pass.position, 0, 0};
-    begin.rule.rate *= pass.rate_factor;
-    if (position_by_host) {
-      begin.origin += pass.length * position_by_host->from;
-      begin.length = pass.length * (position_by_host->to - position_by_host->from);
-    } else {
-      begin.position_per_row = pass.length / static_cast<double>(data.rows());
-      begin.length = begin.position_per_row * static_cast<double>(rows);
-    }
-    backend.run(begin);
   }
 
   void run_hooks(double l2) const {
@@ -135,8 +122,11 @@ struct Trainer<T>::Run {
     if (options.clip_norm > 0) backend.run(ClipGradient{state.data(), squares, options.clip_norm});
   }
 
-  // Where a launch costs more than its work, neighbours with the same settings are updated at once.
-  void update_in_runs() const {
+  void update_all() const {
+    if (!backend.granularity.whole_batches) {
+      return backprop.for_parameter_blocks([&](const ParameterBlock& block) { update(block); });
+    }
+    // A launch costs more than its work, so neighbours with the same settings go together.
     const auto settings = [&](const ParameterBlock& b) {
       return std::pair(options.layer_rates[b.tensor->layer], options.layer_decays[b.tensor->layer]);
     };

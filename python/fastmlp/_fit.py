@@ -110,7 +110,7 @@ class _Fit:
         solver = self._make_solver()
         if self.team and isinstance(solver, StepSolver) and isinstance(self.train, Examples):
             self.team.start(solver, self.train.rows)
-        if self.model.feature_names is None and getattr(X, "ndim", 2) == 2:
+        if self.model.feature_names is None and y is not None and getattr(X, "ndim", 2) == 2:
             self.model.feature_names = column_names(X)
 
         resumes = self.options.resume and self.model.optimizer_kind == self.optimizer.kind

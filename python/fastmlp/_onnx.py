@@ -9,7 +9,7 @@ import numpy as np
 
 from ._extras import needs_extra
 from ._files import write_atomically
-from ._layers import Activation, BatchNorm, Dense, Embedding, Layer, LayerNorm, Residual
+from ._layers import Activation, BatchNorm, Dense, Dropout, Embedding, Layer, LayerNorm, Residual
 from ._model import Model
 
 with needs_extra("onnx", "to_onnx"):
@@ -67,7 +67,9 @@ class _Graph:
                 return self.add("Add", x, self.add_layers(layer.layers, path, x))
             case Embedding():
                 return self._add_embedding(dict(layer.categories), path, x)
-        return x  # dropout does nothing in prediction
+            case Dropout():
+                return x
+        raise ValueError(f"cannot export {type(layer).__name__} to ONNX")
 
     def _add_embedding(self, categories: dict[int, int], path: str, x: str) -> str:
         parts = []

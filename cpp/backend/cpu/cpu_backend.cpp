@@ -136,7 +136,7 @@ class CpuBackend final : public Backend<T> {
 
 }  // namespace
 
-// Never destroyed, because threads release their scratch memory as they exit.
+// These are never destroyed, because other threads may still be at work as the process exits.
 Device& host_device() {
   static Device& device = *new HostDevice;
   return device;
@@ -144,7 +144,7 @@ Device& host_device() {
 
 template <class T>
 Backend<T>& cpu_backend() {
-  static CpuBackend<T> backend;
+  static Backend<T>& backend = *new CpuBackend<T>;
   return backend;
 }
 

@@ -72,7 +72,7 @@ class CudaBackend final : public Backend<T> {
 
 template <class T>
 Backend<T>& cuda_backend() {
-  static cuda::CudaBackend<T> backend;
+  static Backend<T>& backend = *new cuda::CudaBackend<T>;
   return backend;
 }
 

@@ -142,6 +142,14 @@ struct Gather {
         return
             [cells = source_row(r)](Index c) { return read<Stored>(cells + c * sizeof(Stored)); };
       });
+    } else if (rows.size() > 1 && 0 < from.row_bytes && from.row_bytes < from.col_bytes) {
+      for (Index r = rows.begin; r < rows.end; ++r) lanes.clear_padding(to, r);
+      for (Index c = 0; c < to.cols; ++c) {  // in Fortran order, a column lies together
+        lanes.each(rows.size(), [&](Index i) {
+          to.row(rows.begin + i)[c] =
+              read<Stored>(source_row(rows.begin + i) + c * from.col_bytes, from.swapped);
+        });
+      }
     } else {
       for (Index r = rows.begin; r < rows.end; ++r) {
         const char* cells = source_row(r);

@@ -20,21 +20,25 @@ struct Partials {
   }
 };
 
+// A step's place in the schedule: it starts at origin + cursor · per_row, and lasts `length`.
+struct Timing {
+  double origin, per_row, length;
+};
+
 // Works out the step's learning rate.
 struct BeginStep {
   StepState* state;
   UpdateRule rule;
   Schedule schedule;
-  double origin, position_per_row;  // the schedule's position at a cursor
-  double length;                    // how far the step moves it
+  Timing timing;
 
   Work work() const { return {1, 0}; }
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range) const {
     if (!lanes.leads()) return;
-    const double from = origin + static_cast<double>(state->cursor) * position_per_row;
-    state->rate = rule.rate * schedule.factor(from, from + length);
+    const double from = timing.origin + static_cast<double>(state->cursor) * timing.per_row;
+    state->rate = rule.rate * schedule.factor(from, from + timing.length);
     if (rule.kind == UpdateRule::sgd) return;
     const auto t = static_cast<double>(state->step + 1);
     const double correction2 = sqrt(1 - std::pow(rule.beta2, t));

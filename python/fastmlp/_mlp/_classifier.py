@@ -68,7 +68,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         chosen = self._choose(self._outputs(X))
         if chosen.ndim == 1:
             return self.classes_[chosen]
-        return self._sparse_type(chosen) if self._sparse_type else chosen
+        return scipy.sparse.csr_array(chosen) if self._has_sparse_labels else chosen
 
     def predict_proba(self, X: TableLike) -> Floats:
         """One column for each of `classes_`."""
@@ -93,7 +93,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         probabilities = self.predict_proba(X)
         return np.asarray(np.log(probabilities, out=logs, where=probabilities > 0.5))
 
-    _sparse_type = None  # that of a sparse y, which predictions then have too
+    _has_sparse_labels = False  # if y was sparse, so are the predictions
 
     @property
     def _multilabel(self) -> bool:
@@ -107,9 +107,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return (outputs[:, 0] > (0.5 if len(self.classes_) > 1 else np.inf)).view(np.uint8)
 
     def _checked_y(self, y: TableLike) -> Numbers:
-        if scipy.sparse.issparse(y):
-            self._sparse_type, y = scipy.sparse.csr_array, y.toarray()
-        return as_labels(y, several=True)
+        self._has_sparse_labels = scipy.sparse.issparse(y)
+        return as_labels(y.toarray() if self._has_sparse_labels else y, several=True)
 
     def _learn_targets(self, y: Numbers, first: bool, partial: bool) -> int:
         multilabel = y.ndim == 2

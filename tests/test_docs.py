@@ -1,0 +1,92 @@
+"""The manual's code and the examples run, and the project keeps to its own map."""
+
+import gzip
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastmlp as fm
+from cases import DEVICE, run_python
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def code_in(page):
+    fence = "python(?: gpu)?" if DEVICE == "cuda" else "python"
+    return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.S | re.M))
+
+
+@pytest.mark.parametrize("page", filter(code_in, PAGES), ids=lambda page: page.name)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_python(code_in(page) + "\nprint('end')", MPLBACKEND="agg").stdout.endswith("end\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/reference.md").read_text()
+    names = [*fm.__all__, *(name for name in dir(fm.Network) if not name.startswith("_"))]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
+
+
+def run_example(name, *arguments):
+    command = [sys.executable, ROOT / f"python/examples/{name}.py", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def figures(pattern, text):
+    return [float(figure) for figure in re.findall(pattern, text)]
+
+
+def test_digits():
+    assert figures(r"accuracy (\S+)", run_example("digits")) > [0.96]
+
+
+def test_surrogate():
+    assert "flies 20.0 m in 2.5 s" in run_example("surrogate")
+
+
+def test_prediction_intervals():
+    assert figures(r": (\S+) of", run_example("prediction_intervals")) == pytest.approx(
+        [0.9, 0.9], abs=0.02
+    )
+
+
+def test_vanishing_gradient():
+    output = run_example("vanishing_gradient")
+    stuck, *cured = figures(r"accuracy (\S+)", output)
+    assert "The gradient vanishes" in output
+    assert stuck < 0.6 < 0.9 < min(cured)
+
+
+def test_fashion_mnist_reads_its_file_format(tmp_path):
+    labels = np.arange(1000, dtype=np.uint8) % 10
+    images = np.repeat(255 * np.eye(10, dtype=np.uint8)[labels], 79, axis=1)[:, :784]
+    for part in ("train", "t10k"):
+        (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(
+            gzip.compress(bytes(16) + images.tobytes())
+        )
+        (tmp_path / f"{part}-labels-idx1-ubyte.gz").write_bytes(
+            gzip.compress(bytes(8) + labels.tobytes())
+        )
+    assert "test accuracy 1.0000" in run_example("fashion_mnist", tmp_path)
+
+
+def test_dependencies_point_one_way():
+    order = ["base", "formulas", "backend", "model", "train", "bindings", "bench"]
+    for path in ROOT.glob("cpp/**/*.[ch]*"):
+        folder, text = path.relative_to(ROOT / "cpp").parts[0], path.read_text()
+        for included in re.findall(r'#include "(\w+)/', text):
+            assert order.index(included) <= order.index(folder), path
+        if folder in ("model", "train"):
+            assert not re.search(r"#include .*(cpu/|cuda|xsimd|pybind|blas)", text), path
