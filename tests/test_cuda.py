@@ -93,10 +93,10 @@ class Foreign:
 
     def __init__(self, layout):
         self.memory = DeviceArray(layout, None)
-        self.__dlpack__, self.__dlpack_device__ = (
-            self.memory.__dlpack__,
-            self.memory.__dlpack_device__,
-        )
+        self.__dlpack__ = self.memory.__dlpack__
+
+    def __dlpack_device__(self):
+        return self.memory.__dlpack_device__()
 
     def __array_namespace__(self):
         return Foreign

@@ -21,7 +21,7 @@ def code_in(page):
     return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", filter(code_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(code_in, PAGES)), ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run_python(code_in(page) + "\nprint('end')", MPLBACKEND="agg").stdout.endswith("end\n")

@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,7 @@ def test_the_old_file_survives_a_full_disk(path):
         """,
         check=False,
     )
-    assert f"File too large: '{path}'" in result.stderr
+    assert re.search(f"OSError: .*File too large.*'{path}'", result.stderr)
     assert path.read_bytes() == content
     assert os.listdir(path.parent) == [path.name]
 

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastmlp as fm
 from cases import DEVICE, DTYPES, assert_close, linear_problem, run_python
 from fastmlp._layers import ColumnCurves
+from fastmlp._tabular._features import Basis, tabulate
 
 X, Y = linear_problem(600)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [-1, 1])]
@@ -68,6 +69,9 @@ def test_the_first_layer_against_its_dense_form(width, dtype):
             encoding.T @ (delta * scale),
         ]
     assert_close(net.predict(inputs), np.hstack(outputs), dtype)
+    fixed = fm.Network.from_layers(35, [ColumnCurves(sizes, width, True)], device=DEVICE)
+    fixed.parameters["layers.0.curves"][:] = tabulate(Basis(sizes, None, None), curves, basis)
+    assert_close(fixed.predict(inputs), np.hstack(outputs), "float32")
     assert_close(
         net.gradients(inputs, y).parameters["layers.0.curves"], np.vstack(gradients), dtype
     )

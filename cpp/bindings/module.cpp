@@ -37,6 +37,7 @@ void bind_layer_spec(py::module_& module) {
       .def_readwrite("epsilon", &LayerSpec::epsilon)
       .def_readwrite("momentum", &LayerSpec::momentum)
       .def_readwrite("column_sizes", &LayerSpec::column_sizes)
+      .def_readwrite("tabulated", &LayerSpec::tabulated)
       .def_readwrite("levels", &LayerSpec::levels)
       .def_readwrite("embedding_width", &LayerSpec::embedding_width);
 }

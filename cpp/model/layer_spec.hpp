@@ -19,6 +19,7 @@ struct LayerSpec {
   std::vector<Index> levels = {};         // embedding: per input column, 0 for a number
   std::vector<Index> column_sizes = {};  // columns: a number's bins, or minus a count of categories
   Index embedding_width = 0;
+  bool tabulated = false;  // columns: for prediction only
 };
 
 }  // namespace fastmlp

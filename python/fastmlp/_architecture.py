@@ -158,7 +158,9 @@ class Architecture:
                 spec = self._append("columns")
                 spec.column_sizes, spec.embedding_width = list(layer.sizes), layer.width
                 self.outputs = width * layer.width
-                return {"curves": (layer.rows, layer.width), "basis": (layer.rows, 3)}
+                spec.tabulated = layer.tabulated
+                basis = {} if layer.tabulated else {"basis": (layer.rows, 3)}
+                return {"curves": (layer.rows, layer.width), **basis}
             case Residual():
                 self._add_block(layer, path)
             case Dropout(rate=rate):

@@ -47,8 +47,11 @@ def refuse_masked(name: str, value: TableLike) -> None:
 def _to_array(name: str, value: TableLike) -> Numbers:
     if value is None:
         raise TypeError(f"{name} must be an array of numbers, got None")
-    if hasattr(value, "toarray"):
+    # These ask the type, since a frame is slow to say that it lacks an attribute.
+    if hasattr(type(value), "toarray"):
         value = value.toarray()
+    elif hasattr(type(value), "iloc"):
+        value = value.to_numpy()
     refuse_masked(name, value)
     try:
         return np.asarray(value)
@@ -83,10 +86,10 @@ def column_names(table: TableLike) -> tuple[str, ...] | None:
     """A data frame's column names, if all of them are text."""
     if type(table) is np.ndarray:
         return None
-    is_row = hasattr(table, "iloc") and table.ndim == 1  # one row of a pandas frame
-    names = tuple(
-        getattr(table, "column_names", None) or getattr(table, "index" if is_row else "columns", ())
-    )
+    if hasattr(type(table), "iloc"):  # a pandas frame, or one of its rows
+        names = table.axes[-1].tolist()
+    else:
+        names = getattr(table, "column_names", None) or list(getattr(table, "columns", ()))
     return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
 
 
@@ -120,7 +123,7 @@ def _as_sparse(name: str, matrix: Any, dtype: np.dtype[Any]) -> SparseRows:
 def as_inputs(model: Model, X: TableLike, name: str = "X") -> tuple[Inputs, bool]:
     """X with two dimensions, and whether it came as a single row with one."""
     width = model.architecture.inputs
-    if type(X) is np.ndarray or not hasattr(X, "tocsr"):
+    if not hasattr(type(X), "tocsr"):
         if model.feature_names and type(X) is not np.ndarray:
             X = _in_known_order(name, X, model.feature_names)
         X = within_reach(model, name, X)

@@ -20,6 +20,7 @@ class LayerSpec:
     epsilon: float
     momentum: float
     levels: list[int]
+    tabulated: bool
     column_sizes: list[int]
     embedding_width: int
     def __init__(self, kind: str, /) -> None: ...

@@ -17,11 +17,11 @@ _LEGACY_DEFAULT_STREAM = 1
 
 
 def is_on_gpu(value: object) -> bool:
-    locate = getattr(value, "__dlpack_device__", None)
+    locate = getattr(type(value), "__dlpack_device__", None)
     if locate is None or isinstance(value, np.ndarray):
         return False
     try:
-        return bool(locate()[0] == _CUDA)
+        return bool(locate(value)[0] == _CUDA)
     except TypeError:  # Arrow's answer for a column that DLPack cannot describe
         return False
 

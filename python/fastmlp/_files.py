@@ -1,8 +1,8 @@
 """Model files: safetensors, with the description as JSON in the header. Loading runs no code."""
 
+import errno
 import json
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,10 @@ def write_atomically(path: str | os.PathLike[str], write_to: Callable[[Path], ob
     draft = target.with_name(f".fastmlp-{os.urandom(6).hex()}.tmp")
     try:
         draft.touch(exist_ok=False)
-        if target.is_file():
-            shutil.copymode(target, draft)
+        mode = (target if target.is_file() else draft).stat().st_mode
+        draft.chmod(0o600)
         write_to(draft)
+        draft.chmod(mode | 0o400)
         with draft.open("rb") as written:
             os.fsync(written.fileno())
         draft.replace(target)
@@ -37,18 +38,27 @@ def write_atomically(path: str | os.PathLike[str], write_to: Callable[[Path], ob
 
 def write(path: str | os.PathLike[str], state: State) -> None:
     metadata = {_METADATA_KEY: json.dumps(state.description, allow_nan=False)}
-    content = safetensors.numpy.save(dict(state.tensors), metadata)
-    if int.from_bytes(content[:8], "little") > MAX_HEADER_BYTES:
-        raise ValueError(f"the model's description is over the limit of {MAX_HEADER_BYTES:,} bytes")
-    write_atomically(path, lambda draft: draft.write_bytes(content))
+
+    def write_to(draft: Path) -> None:
+        try:
+            safetensors.numpy.save_file(dict(state.tensors), draft, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(errno.EIO, str(error)) from error
+        _check_header_size(draft)
+
+    write_atomically(path, write_to)
 
 
-def _read(path: Path) -> State:
+def _check_header_size(path: Path) -> None:
     with path.open("rb") as file:
         if int.from_bytes(file.read(8), "little") > MAX_HEADER_BYTES:
             raise ValueError(
-                f"it is not safetensors with a header of up to {MAX_HEADER_BYTES:,} bytes"
+                f"a model file is safetensors with a header of up to {MAX_HEADER_BYTES:,} bytes"
             )
+
+
+def _read(path: Path) -> State:
+    _check_header_size(path)
     with safetensors.safe_open(path, "numpy") as file:
         text = (file.metadata() or {}).get(_METADATA_KEY)
         if text is None:

@@ -151,14 +151,21 @@ class ColumnCurves(Layer):
     """The tabular estimators' first layer: a learned vector of `width` numbers for each column.
 
     Each of `sizes` is a numeric column's bins, or minus a categorical column's categories.
+    A `tabulated` layer holds its outputs at each knot and category: it is faster, and cannot learn.
     """
 
     sizes: tuple[int, ...]
     width: int
+    tabulated: bool = False
 
     def __post_init__(self) -> None:
         sizes = tuple(integer("a column's size", size, -MAX_WIDTH, 130) for size in self.sizes)
-        settle(self, sizes=sizes, width=integer("width", self.width, 4, 8))
+        settle(
+            self,
+            sizes=sizes,
+            width=integer("width", self.width, 4, 8),
+            tabulated=flag("tabulated", self.tabulated),
+        )
 
     @property
     def rows(self) -> int:

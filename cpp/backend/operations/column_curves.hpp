@@ -8,6 +8,8 @@
 //
 // or row 2 if missing. That is the piecewise-linear encoding (Gorishniy, Rubachev and Babenko,
 // 2022). It is linear between knots, so after one running sum each cell is a look-up.
+// A trained layer can keep the result of that sum in place of the table and the basis: for each
+// column, its scaled vector at each knot or category.
 #pragma once
 
 #include "backend/operations/lanes.hpp"
@@ -64,9 +66,10 @@ struct Curve {
   FASTMLP_INLINE Curve(ColumnRows column, const T* all_rows, const T* all_bases)
       : rows(column),
         table(reinterpret_cast<const Cells*>(all_rows) + column.first),
-        basis(reinterpret_cast<const RowBasis<T>*>(all_bases) + column.first) {
+        basis(all_bases ? reinterpret_cast<const RowBasis<T>*>(all_bases) + column.first
+                        : nullptr) {
     for (int i = 0; i < Width; ++i)
-      scale.at[i] = 1 + basis[rows.kScale].gain * table[rows.kScale].at[i];
+      scale.at[i] = basis ? 1 + basis[rows.kScale].gain * table[rows.kScale].at[i] : 1;
   }
 
   FASTMLP_INLINE Index row_of(T code) const {
@@ -101,7 +104,7 @@ template <class T>
 struct ColumnCurves {
   Matrix<const T> in;
   const ColumnRows* columns;
-  const T *table, *basis;
+  const T *table, *basis;  // no basis if the table is tabulated
   Matrix<T> out;
 
   Work work() const { return work_by_rows(out, 30); }
@@ -120,8 +123,9 @@ struct ColumnCurves {
     const Curve<T, Width> curve(columns[c], table, basis);
     const Matrix<const T> from = in;
     const Matrix<T> to = out;
-    Cells knots[ColumnRows::kMostBins + 3];
-    if (curve.rows.numeric) curve.tabulate(knots);
+    Cells tabulated[ColumnRows::kMostBins + 3];
+    if (curve.rows.numeric && basis) curve.tabulate(tabulated);
+    const Cells* knots = basis ? tabulated : curve.table;
     for (Index r = rows.begin; r < rows.end; ++r) {
       Cells cells{};
       if (curve.rows.numeric) {
@@ -130,7 +134,7 @@ struct ColumnCurves {
         cells.add(fraction, knots[knot + 1]);
       } else {
         const Index row = curve.row_of(from.row(r)[c]);
-        cells.add(curve.basis[row].gain, curve.table[row]);
+        cells.add(basis ? curve.basis[row].gain : 1, curve.table[row]);
       }
       reinterpret_cast<Cells*>(to.row(r))[c] = cells.times(curve.scale);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 
 #include "backend/memory.hpp"
@@ -25,14 +26,16 @@ class ColumnsLayer final : public Layer<T> {
       rows += columns.back().count;
     }
     columns_ = Buffer<ColumnRows>::from(site.device, columns);
-    table_ = site.parameters.add(site.index, "curves", Tensor::coupled, rows, width, false);
-    basis_ = site.parameters.add(site.index, "basis", Tensor::statistic, rows, 3, false);
+    const auto role = site.spec.tabulated ? Tensor::statistic : Tensor::coupled;
+    table_ = site.parameters.add(site.index, "curves", role, rows, width, false);
+    if (!site.spec.tabulated)
+      basis_ = site.parameters.add(site.index, "basis", Tensor::statistic, rows, 3, false);
   }
 
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
     pass.backend.run(ColumnCurves<T>{pass.value(in), columns_.data(),
-                                     table_.in(pass.parameters).data,
-                                     basis_.in(pass.parameters).data, pass.value(out)});
+                                     table_.in(pass.parameters).data, basis(pass),
+                                     pass.value(out)});
     pass.activate(out, activation);
   }
 
@@ -43,14 +46,19 @@ class ColumnsLayer final : public Layer<T> {
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
     request.clear_unless_accumulating(pass.backend);
-    pass.backend.run(ColumnCurvesGradient<T>{
-        pass.value(in), pass.delta(out), columns_.data(), table_.in(pass.parameters).data,
-        basis_.in(pass.parameters).data, request.whole().data});
+    pass.backend.run(ColumnCurvesGradient<T>{pass.value(in), pass.delta(out), columns_.data(),
+                                             table_.in(pass.parameters).data, basis(pass),
+                                             request.whole().data});
   }
 
  private:
+  const T* basis(const Pass<T>& pass) const {
+    return basis_ ? basis_->in(pass.parameters).data : nullptr;
+  }
+
   Buffer<ColumnRows> columns_;
-  Tensor table_, basis_;
+  Tensor table_;
+  std::optional<Tensor> basis_;
 };
 
 }  // namespace fastmlp

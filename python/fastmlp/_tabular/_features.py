@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _core
+from .._architecture import Architecture
+from .._inference import predict
+from .._layers import ColumnCurves
+from .._model import Model
 from .._types import Floats
 
 _BINS = 96
@@ -87,3 +91,18 @@ def basis_for(features: list[Feature], encoded: Floats) -> Basis:
         roles += [SCALE, VALUE, MISSING, *[BIN] * bins]
         constants.append(np.column_stack([[0, 0, 0, *means], [0, 0, *knots]]))
     return Basis(tuple(f.size for f in features), np.array(roles), np.concatenate(constants))
+
+
+def tabulate(basis: Basis, curves: Floats, constants: Floats) -> Floats:
+    """The table of a tabulated layer that gives the same outputs as one with these tensors."""
+    width, parts, start = curves.shape[1], [], 0
+    for size in basis.sizes:
+        layer = ColumnCurves((size,), width)
+        model = Model(Architecture(1, [layer]), "float32", "cpu", 0)
+        for tensor, values in zip(model.tensors.values(), (curves, constants), strict=True):
+            tensor[:] = values[start : start + layer.rows]
+        # Knots, then missing, then a spare row; or a spare row, then categories.
+        positions = np.r_[0 : size + 1, -1, -1] if size > 0 else np.r_[0, 0:-size]
+        parts.append(predict(model, positions[:, None]))
+        start += layer.rows
+    return np.concatenate(parts)

@@ -16,7 +16,7 @@ from .._model import Model
 from .._network import Network
 from .._solvers import StepSettings, StepSolver
 from .._types import Floats, Indices
-from ._features import Basis
+from ._features import Basis, tabulate
 from ._recipes import Recipe
 from ._tasks import Task
 
@@ -121,7 +121,10 @@ class Member:
         layers = self.recipe.layers(study.basis, study.task.outputs, None)
         model = Model(Architecture(study.X.shape[1], layers), "float32", study.device, self.seed)
         tensors = list(model.tensors.values())
-        for tensor, values in zip(tensors, self.checkpoints[checkpoint].weights, strict=True):
+        curves, basis, *dense = self.checkpoints[checkpoint].weights
+        for tensor, values in zip(
+            tensors, [tabulate(study.basis, curves, basis), *dense], strict=True
+        ):
             tensor[...] = values
         for tensor in tensors[-2:]:
             tensor *= factor

@@ -48,7 +48,7 @@ class Recipe:
 
         hidden = [Dense(self.width, self.activation), *dropout(self.dropout)]
         return [
-            ColumnCurves(basis.sizes, 8 if len(basis.sizes) <= 32 else 4),
+            ColumnCurves(basis.sizes, 8 if len(basis.sizes) <= 32 else 4, tabulated=not head),
             *dropout(self.curve_dropout),
             *hidden,
             *[Residual(hidden)] * (self.depth - 1),
