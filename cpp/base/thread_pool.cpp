@@ -1,6 +1,7 @@
 #include "base/thread_pool.hpp"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -26,6 +27,7 @@ using namespace std::chrono_literals;
 
 // Multiply-adds (a few microseconds) that make it worth calling on one more thread.
 constexpr double kCostPerThread = 500'000;
+constexpr double kSlowestCostPerNanosecond = 30;
 
 void cpu_relax() {
 #if defined(__x86_64__)
@@ -83,6 +85,18 @@ struct Seat {
   Index end = 0;
 };
 
+// How often this thread has had to give up its core lately: a sign that no core is free. It asks
+// the kernel once a millisecond at most, and forgets what happened between bursts of work.
+long recent_preemptions(Clock::time_point now) {
+  thread_local Clock::time_point asked;
+  thread_local long known = 0;
+  if (now - asked < 1ms) return 0;
+  rusage usage;
+  getrusage(RUSAGE_THREAD, &usage);
+  const long count = usage.ru_nivcsw - std::exchange(known, usage.ru_nivcsw);
+  return now - std::exchange(asked, now) < 8ms ? count : 0;
+}
+
 // Notices when helpers cost more time than they save, as when one is preempted in the middle of a
 // block, and then keeps the caller on its own for long enough to make that loss small.
 class Ledger {
@@ -93,17 +107,18 @@ class Ledger {
   }
 
   void record(Clock::duration saved, Clock::time_point now) {
-    balance_ = std::min<Clock::duration>(balance_ + saved, kMostCredit);
+    // A stall weighs more than a gain: the helper's time was also taken from somebody else.
+    balance_ = std::min<Clock::duration>(balance_ + (saved > 0s ? saved : 8 * saved), kMostCredit);
     Clock::time_point until;
     if (balance_ < -kMostDebt) {
-      until = now + std::min<Clock::duration>(-balance_ * 16, 500ms);
+      until = now + std::min<Clock::duration>(-balance_ * 8, 500ms);
       balance_ = {};
     }
     rest_until_.store(until, std::memory_order_relaxed);
   }
 
  private:
-  static constexpr auto kMostCredit = 20ms, kMostDebt = 1ms;
+  static constexpr auto kMostCredit = 20ms, kMostDebt = 4ms;
 
   Clock::duration balance_{};
   std::atomic<Clock::time_point> rest_until_{};
@@ -113,14 +128,14 @@ class Pool {
  public:
   bool available() const { return !taken_.load(std::memory_order_relaxed) && !ledger_.resting(); }
 
-  bool try_run(Index blocks, int threads, FunctionRef<void(Index)> fn) {
+  bool try_run(Index blocks, int threads, double cost, FunctionRef<void(Index)> fn) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
     const auto release = [](std::atomic<bool>* taken) {
       taken->store(false, std::memory_order_release);
     };
     const std::unique_ptr<std::atomic<bool>, decltype(release)> hold(&taken_, release);
     hire(threads);
-    run(blocks, threads, fn);
+    run(blocks, threads, cost, fn);
     if (failed_.load(std::memory_order_relaxed)) {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -138,7 +153,7 @@ class Pool {
     }
   }
 
-  void run(Index blocks, int threads, FunctionRef<void(Index)> fn) {
+  void run(Index blocks, int threads, double cost, FunctionRef<void(Index)> fn) {
     const auto start = Clock::now();
     fn_ = fn;
     threads_ = threads;
@@ -154,7 +169,11 @@ class Pool {
       if (!seats_[t]->mailbox.take_offer(Mailbox::idle)) seats_[t]->mailbox.await(Mailbox::idle);
     }
     const auto end = Clock::now();
-    ledger_.record(own_time * blocks / std::max<Index>(own_blocks, 1) - (end - start), end);
+    const auto saved = own_time * blocks / std::max<Index>(own_blocks, 1) - (end - start);
+    // If this thread was preempted, its own time says nothing, so the cost bounds the saving.
+    const std::chrono::nanoseconds plausible(static_cast<Index>(cost / kSlowestCostPerNanosecond));
+    ledger_.record(std::min<Clock::duration>(saved, plausible) - 1ms * recent_preemptions(end),
+                   end);
   }
 
   [[noreturn]] void serve(Mailbox* mailbox, int seat) {
@@ -233,7 +252,7 @@ int threads_for(double cost) {
 
 void parallel_for(Index blocks, double cost, FunctionRef<void(Index)> fn) {
   const int threads = blocks > 1 ? static_cast<int>(at_most(threads_for(cost), blocks)) : 1;
-  if (threads > 1 && pool().try_run(blocks, threads, fn)) return;
+  if (threads > 1 && pool().try_run(blocks, threads, cost, fn)) return;
   for (Index block = 0; block < blocks; ++block) fn(block);
 }
 

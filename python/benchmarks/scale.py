@@ -19,7 +19,7 @@ import fastmlp as fm
 
 DISTRIBUTED = Workload((512, 1024, 1024, 10), 1024)
 SHARED = [Workload((54, 128, 128, 7), 256), Workload((784, 256, 128, 10), 128)]
-STEPS = 12
+STEPS = 40
 
 
 def out_of_core(work: Workload, rows: int, folder: Path) -> list[str]:
@@ -91,7 +91,7 @@ def as_rank(library: str, rendezvous: str) -> None:
             return epoch
 
     times = []
-    for _ in range(4):
+    for _ in range(3):
         run = prepare()
         comm.Barrier()
         start = time.perf_counter()
@@ -149,7 +149,7 @@ def contention() -> None:
                 commands = [rival] if "training" in name else [["-c", "while True: pass"]] * cores
                 rivals = [subprocess.Popen([sys.executable, *command]) for command in commands]
                 try:
-                    time.sleep(0.5)
+                    time.sleep(0.8)
                     rates[threads] += rate_of_training(work, threads, 1.0)
                 finally:
                     for process in rivals:
