@@ -3,6 +3,8 @@ if(NOT xsimd_FOUND)
   wheel_folder(pythran xsimd_INCLUDE_DIRS)
 endif()
 
+set(FASTMLP_KERNEL_FLAGS "" CACHE STRING "More flags for the CPU kernels")
+
 # Compiles the CPU kernels into the namespace `isa`, with the flags that follow.
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT cpp/backend/cpu/kernels/kernels.cpp)
@@ -13,6 +15,7 @@ function(add_kernels isa)
   # rounds alike. GCC 12 warns about the undefined vectors inside its own AVX-512 headers.
   target_compile_options(kernels_${isa} PRIVATE ${ARGN} -ffp-contract=off
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+  target_compile_options(kernels_${isa} PRIVATE ${FASTMLP_KERNEL_FLAGS})
   target_sources(fastmlp_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

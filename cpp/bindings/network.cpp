@@ -140,8 +140,10 @@ py::tuple snapshot(const py::object& owner, const std::vector<std::string>& name
 template <class T>
 void assign(Engine<T>& engine, const py::array_t<T, py::array::c_style>& values) {
   if (values.size() != engine.network.flat_size()) throw py::value_error("wrong size");
+  const T* source = values.data();
+  const auto bytes = values.nbytes();  // which needs the GIL
   engine.call(WeightsLock::write, [&](Heartbeat&) {
-    engine.network.backend.device.copy(engine.network.parameters(), values.data(), values.nbytes());
+    engine.network.backend.device.copy(engine.network.parameters(), source, bytes);
   });
 }
 
