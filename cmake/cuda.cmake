@@ -21,6 +21,8 @@ target_sources(fastmlp_core PRIVATE $<TARGET_OBJECTS:cuda_backend>)
 
 if(FASTMLP_CUDA)
   set_target_properties(cuda_backend PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+  # 554 objects that Matrix<const T> has a conversion to itself.
+  target_compile_options(cuda_backend PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--diag-suppress=554>)
   set(runtime CUDA::cudart_static)
   set(description "on")
   set(libraries "${CUDAToolkit_LIBRARY_DIR}")

@@ -37,7 +37,8 @@ def test_estimator_checks(estimator, check):
 
 def test_scikit_learns_own_mlp_tests(tmp_path):
     Path(tmp_path, "conftest.py").write_text(
-        "import fastmlp, pytest, sklearn.neural_network as theirs\n"
+        "import fastmlp, numpy, pytest, sklearn.neural_network as theirs\n"
+        "numpy.random.seed(0)\n"
         "theirs.MLPClassifier, theirs.MLPRegressor = fastmlp.MLPClassifier, fastmlp.MLPRegressor\n"
         "global_random_seed = pytest.fixture(lambda: 42, name='global_random_seed')\n"
     )

@@ -100,7 +100,7 @@ class MLPRegressor(RegressorMixin, BaseMLP, _LossFirst):  # type: ignore[misc]
         """That of a constant prediction, so that `tol` means what it does for R²."""
         name, spreads = self._loss().name, y.std(axis=0, dtype=np.float64)
         if name == "squared_error":
-            return float(spreads @ spreads / 2) or 1.0
+            return float(spreads @ spreads / 2) or math.inf  # a constant leaves nothing to gain
         return (float(spreads.sum()) or 1.0) if name in ("absolute_error", "quantile") else 1.0
 
     def _split(self, examples: Examples) -> tuple[Examples, Examples]:
