@@ -60,13 +60,18 @@ struct Selection {
   Index first = 0;
   const Index* order = nullptr;   // the shuffle; null for rows as they come
   const Index* cursor = nullptr;  // added to `first`; in memory, so that a replayed step moves on
+  Index order_size = 0;           // how far into `order` a prefetch may look
 
   FASTMLP_INLINE Index row(Index i) const {
     const Index position = first + i + (cursor ? *cursor : 0);
     return order ? order[position] : position;
   }
-  FASTMLP_INLINE Selection resolved() const { return {first + (cursor ? *cursor : 0), order}; }
-  FASTMLP_INLINE Selection skip(Index rows) const { return {first + rows, order, cursor}; }
+  FASTMLP_INLINE Selection resolved() const {
+    return {first + (cursor ? *cursor : 0), order, nullptr, order_size};
+  }
+  FASTMLP_INLINE Selection skip(Index rows) const {
+    return {first + rows, order, cursor, order_size};
+  }
 };
 
 }  // namespace fastmlp

@@ -89,7 +89,7 @@ double seconds_per_batch(const Options& options) {
   PassOptions pass;
   return best_seconds(options.seconds,
                       [&] {
-                        trainer.run_pass(data, training, pass, silent);
+                        trainer.run_passes(data, training, pass, 1, silent);
                         ++pass.shuffle_key;
                       }) /
          static_cast<double>(steps);

@@ -89,15 +89,16 @@ py::tuple gradient(Engine<T>& engine, const HeldDataset<T>& held, bool training,
 }
 
 template <class T>
-double run_pass(Engine<T>& engine, HeldDataset<T>& held, const TrainingOptions& options,
-                const std::tuple<std::uint64_t, double, double, double, bool>& place,
-                py::handle listener) {
+std::vector<double> run_passes(Engine<T>& engine, HeldDataset<T>& held,
+                               const TrainingOptions& options,
+                               const std::tuple<std::uint64_t, double, double, double, bool>& place,
+                               Index count, py::handle listener) {
   const auto [shuffle_key, rate_factor, position, length, continues] = place;
   const PassOptions pass{shuffle_key, rate_factor, position, length, continues};
   return engine.ask(
       WeightsLock::write,
       [&](Heartbeat& heartbeat) {
-        return engine.trainer.run_pass(held.data, options, pass, heartbeat);
+        return engine.trainer.run_passes(held.data, options, pass, count, heartbeat);
       },
       listener);
 }
@@ -172,7 +173,7 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
                              [&](Heartbeat& beat) { return held.data.mean_loss(beat); });
            })
       .def("gradient", gradient<T>)
-      .def("run_pass", run_pass<T>)
+      .def("run_passes", run_passes<T>)
       .def(
           "lbfgs",
           [](Engine<T>& self, const Held& held, std::vector<double> rates, Index memory) {

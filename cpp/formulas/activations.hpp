@@ -23,7 +23,7 @@ struct Relu {
   static constexpr const char* name = "relu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    return {select(z <= V(0), V(0), z), select(z > V(0), V(1), V(0))};
+    return {no_less_than(z, V(0)), select(z > V(0), V(1), V(0))};
   }
 };
 
@@ -40,7 +40,7 @@ struct Sigmoid {
   static constexpr const char* name = "sigmoid";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V a = V(1) / (V(1) + exp(-z));
+    const V a = V(1) / (V(1) + exponential(-z));
     return {a, a * (V(1) - a)};
   }
 };
@@ -58,7 +58,7 @@ struct Gelu {
   static constexpr const char* name = "gelu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V bell = exp(V(-0.5) * z * z), tail = bell * scaled_normal_tail(abs(z));
+    const V bell = exponential(V(-0.5) * z * z), tail = bell * scaled_normal_tail(abs(z));
     const V normal_cdf = select(z > V(0), V(1) - tail, tail);
     return {z * normal_cdf, mul_add(z, V(0.3989422804014327) * bell, normal_cdf)};
   }
@@ -77,7 +77,7 @@ struct Elu {
   static constexpr const char* name = "elu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V slope = exp(no_more_than(z, V(0)));
+    const V slope = exponential(no_more_than(z, V(0)));
     return {select(z > V(0), z, slope - V(1)), slope};
   }
 };
@@ -86,7 +86,7 @@ struct Softplus {
   static constexpr const char* name = "softplus";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V small = exp(-abs(z));
+    const V small = exponential(-abs(z));
     return {no_less_than(z, V(0)) + log1p(small), select(z > V(0), V(1), small) / (V(1) + small)};
   }
 };
@@ -103,7 +103,7 @@ struct Exponential {
   static constexpr const char* name = "exp";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V a = exp(z);
+    const V a = exponential(z);
     return {a, a};
   }
 };

@@ -1,5 +1,7 @@
-// Two functions for which xsimd's own are too slow or, in double precision, too coarse.
+// Functions for which xsimd's own are too slow or, in double precision, too coarse.
 #pragma once
+
+#include <cstdint>
 
 #include "formulas/scalar.hpp"
 
@@ -15,6 +17,46 @@ FASTMLP_INLINE V polynomial(V x, double c0, Higher... higher) {
   }
 }
 
+// exp(x) = power · (1 + excess), for a vector x. The power of two is made from its bits, and the
+// excess is interpolated at Chebyshev nodes, with a relative error of 1.0e-8 in single precision
+// and 1.6e-17 in double. The power is zero or infinite at the ends of the range.
+template <class V>
+struct SplitExponential {
+  V power, excess;
+
+  FASTMLP_INLINE explicit SplitExponential(V x) {
+    constexpr bool kSingle = kIsSingle<V>;
+    using Bits = std::conditional_t<kSingle, std::int32_t, std::int64_t>;
+    // Adding this rounds to a whole number, and leaves the biased exponent in the lowest bits.
+    const V rounder(kSingle ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
+    x = no_more_than(no_less_than(x, V(kSingle ? -88 : -709)), V(kSingle ? 89 : 710));
+    const V rounded = mul_add(x, V(1.4426950408889634), rounder), n = rounded - rounder;
+    // log 2 comes in two parts, of which the first multiplies exactly.
+    V r = mul_add(n, V(kSingle ? -0x1.62e4p-1 : -0x1.62e42feep-1), x);
+    r = mul_add(n, V(kSingle ? -1.4286068203094173e-6 : -1.9082149292705877e-10), r);
+    power =
+        bitwise_cast<typename V::value_type>(bitwise_cast<Bits>(rounded) << (kSingle ? 23 : 52));
+    const V curve =
+        kSingle ? polynomial(r, 0.5, 0.16666576989698775, 0.041666554617204574,
+                             0.008363179052722578, 0.0013926183587713494)
+                : polynomial(r, 0.5000000000000001, 0.16666666666666669, 0.04166666666662413,
+                             0.008333333333330062, 0.0013888888917213717, 0.00019841269863053618,
+                             2.4801521295954376e-05, 2.7557268459997064e-06, 2.7620088445409746e-07,
+                             2.510038549551032e-08);
+    excess = mul_add(curve, r * r, r);
+  }
+};
+
+template <class V>
+FASTMLP_INLINE V exponential(V x) {
+  if constexpr (std::floating_point<V>) {
+    return std::exp(x);
+  } else {
+    const SplitExponential<V> split(x);
+    return split.power * (V(1) + split.excess);
+  }
+}
+
 // In single precision, a minimax rational fit on [0, 9.02] with a relative error of 2.2e-8.
 template <class V>
 FASTMLP_INLINE V hyperbolic_tangent(V z) {
@@ -23,9 +65,12 @@ FASTMLP_INLINE V hyperbolic_tangent(V z) {
     const V p = polynomial(u, 1, 0.133826915, 3.49746252e-3, 2.06358955e-5, 1.33843796e-8);
     const V q = polynomial(u, 1, 0.467160127, 2.58843798e-2, 3.28852498e-4, 7.79028810e-7);
     return no_less_than(no_more_than(z * p / q, V(1)), V(-1));
+  } else if constexpr (std::floating_point<V>) {
+    return std::tanh(z);
   } else {
-    using std::tanh;
-    return tanh(z);
+    const SplitExponential<V> split(no_more_than(z + z, V(40)));
+    const V less_one = mul_add(split.power, split.excess, split.power - V(1));
+    return less_one / (less_one + V(2));
   }
 }
 

@@ -63,7 +63,7 @@ struct Poisson {
   static constexpr const char* name = "poisson";
   template <class V>
   static FASTMLP_INLINE Penalised<V> at(V z, V y, V) {
-    const V rate = exp(z);
+    const V rate = exponential(z);
     return {rate - y * z, rate - y};
   }
 };

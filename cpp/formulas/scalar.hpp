@@ -9,7 +9,7 @@
 
 namespace fastmlp {
 
-using std::abs, std::cos, std::exp, std::floor, std::log, std::log1p, std::sin, std::sqrt;
+using std::abs, std::cos, std::floor, std::log, std::log1p, std::sin, std::sqrt;
 
 template <class V>
 inline constexpr bool kIsSingle = sizeof(typename V::value_type) == 4;
@@ -34,12 +34,20 @@ FASTMLP_INLINE V mul_add(V a, V b, V c) {
 // Both return `x` if it is NaN.
 template <class V>
 FASTMLP_INLINE V no_less_than(V x, V floor) {
-  return select(x < floor, floor, x);
+  if constexpr (std::floating_point<V>) {
+    return x < floor ? floor : x;
+  } else {
+    return max(x, floor);
+  }
 }
 
 template <class V>
 FASTMLP_INLINE V no_more_than(V x, V ceiling) {
-  return select(x > ceiling, ceiling, x);
+  if constexpr (std::floating_point<V>) {
+    return x > ceiling ? ceiling : x;
+  } else {
+    return min(x, ceiling);
+  }
 }
 
 }  // namespace fastmlp

@@ -33,8 +33,10 @@ class Network {
 
   Domain<T> input_domain() const { return {.levels = input_levels_.data()}; }
   bool starts_dense() const { return starts_dense_; }
-  // Whether the first layer is so narrow that a padded copy of the input costs more than it saves.
-  bool is_cheaper_than_copying() const { return after(1).value.cols <= kLine<T>; }
+  // Whether the first layer is so small that a padded copy of the input costs more than it saves.
+  bool is_cheaper_than_copying() const {
+    return at_most(inputs(), after(1).value.cols) <= kLine<T>;
+  }
   bool couples_rows() const;
   bool uses_library(Index rows) const {
     return !backend.granularity.whole_batches &&

@@ -73,9 +73,10 @@ class StagedInput {
   bool is_plain() const {
     const DenseArray& x = array_.dense;
     const auto address = reinterpret_cast<std::uintptr_t>(x.data);
-    return x.cols >= 2 * kLine<T> && network_.starts_dense() && network_.backend.device.is_host() &&
-           x.element == kElementOf<T> && !x.swapped && x.col_bytes == sizeof(T) &&
-           (address | x.row_bytes) % sizeof(T) == 0 && x.row_bytes >= x.cols * x.col_bytes;
+    return (x.cols > 1 || x.row_bytes == sizeof(T)) && network_.starts_dense() &&
+           network_.backend.device.is_host() && x.element == kElementOf<T> && !x.swapped &&
+           x.col_bytes == sizeof(T) && (address | x.row_bytes) % sizeof(T) == 0 &&
+           x.row_bytes >= x.cols * x.col_bytes;
   }
 
   // Makes `selection` the input of a pass that spans its whole workspace. Returns whether the rows

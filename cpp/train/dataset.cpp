@@ -39,7 +39,8 @@ LossBlock<T> Dataset<T>::load_targets(const Pass<T>& pass, const TargetSlots& sl
   block.targets = pass.view(slots.targets);
   block.group_rows = pass.backend.granularity.loss_group_rows;
   pass.backend.run(Gather<T>{targets_.array(), selection, pass.view(slots.targets),
-                             objective.target_domain(), faults->first + InvalidCell::targets});
+                             objective.target_domain(), faults->first + InvalidCell::targets,
+                             checked_});
   if (weights_) {
     block.weights = pass.view(slots.weights).data;
     pass.backend.run(Gather<T>{weights_.array(),

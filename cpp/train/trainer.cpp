@@ -87,8 +87,10 @@ struct Trainer<T>::Run {
     rule.rate *= pass.rate_factor;
     backend.run(BeginStep{state.data(), rule, options.schedule, timing});
     const double l2 = data.objective.l2(mean_over);
-    const Batch<T> batch{
-        data, {0, order, &state.data()->cursor}, rows, mean_over, state.data(), true, true};
+    const Batch<T> batch{data,         {0, order, &state.data()->cursor, order ? data.rows() : 0},
+                         rows,         mean_over,
+                         state.data(), true,
+                         true};
     if (options.peers || options.clip_norm > 0 || backend.granularity.whole_batches) {
       backprop.compute(batch, heartbeat, [](const ParameterBlock&) {});
       run_hooks(l2);
@@ -157,31 +159,40 @@ Trainer<T>::Trainer(const Network<T>& network, std::uint64_t seed)
     : network_(network), seed_(seed), guard_(network) {}
 
 template <class T>
-double Trainer<T>::run_pass(Dataset<T>& data, const TrainingOptions& options,
-                            const PassOptions& pass, Heartbeat& heartbeat) {
+std::vector<double> Trainer<T>::run_passes(Dataset<T>& data, const TrainingOptions& options,
+                                           PassOptions pass, Index count, Heartbeat& heartbeat) {
   if (options.batch_size < 1 || (data.rows() == 0 && !options.peers) ||
       options.layer_decays.size() != options.layer_rates.size()) {
     throw std::invalid_argument("invalid training options");
   }
   const Index batch_rows = largest_batch(data.rows(), options);
+  prepare(data, options, batch_rows);
+  // The order within a single batch changes nothing but the rounding.
+  const bool shuffle = options.shuffle && data.rows() > batch_rows;
+  std::vector<double> losses;
+  for (Index i = 0; i < count; ++i, ++passes_done_, pass = pass.next()) {
+    state_ = fresh_state();
+    if (i > 0) heartbeat.beat();
+    if (options.peers) state_.seed += options.peers->rank;  // each draws its own order and dropout
+    guard_.before_pass(pass.continues);
+    const Index* order =
+        shuffle ? data.shuffled(derive_key(derive_key(state_.seed, 0), pass.shuffle_key))
+                : data.in_order();
+    Run run{*this, data, options, pass, heartbeat, order};
+    options.peers ? run.with_peers(*options.peers) : run.alone(batch_rows);
+    losses.push_back(judge_pass(options));
+  }
+  return losses;
+}
+
+template <class T>
+void Trainer<T>::prepare(const Dataset<T>& data, const TrainingOptions& options, Index batch_rows) {
   const BatchPlan plan = Backprop<T>::plan_for(network_, data, batch_rows, true);
   if (!backprop_ || backprop_->plan() != plan || backprop_->rates() != options.layer_rates) {
     backprop_.emplace(network_, plan, options.layer_rates);
     squares_ = Buffer<double>(network_.backend.device, backprop_->strips());
   }
   backprop_->discard_losses();
-  guard_.before_pass(pass.continues);
-  state_ = fresh_state();
-  if (options.peers) state_.seed += options.peers->rank;  // each draws its own order and dropout
-
-  // The order within a single batch changes nothing but the rounding.
-  const bool shuffle = options.shuffle && data.rows() > batch_rows;
-  const Index* order = shuffle
-                           ? data.shuffled(derive_key(derive_key(state_.seed, 0), pass.shuffle_key))
-                           : data.in_order();
-  Run run{*this, data, options, pass, heartbeat, order};
-  options.peers ? run.with_peers(*options.peers) : run.alone(batch_rows);
-  return judge_pass(options);
 }
 
 template <class T>

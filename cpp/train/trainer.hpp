@@ -49,6 +49,10 @@ struct PassOptions {
   double rate_factor = 1;
   double position = 0, length = 1;  // for the schedule, in epochs
   bool continues = false;           // the last pass was of the same fit
+
+  PassOptions next() const {
+    return {shuffle_key + 1, rate_factor, position + length, length, true};
+  }
 };
 
 // Owns what must outlive a pass: the optimizer's moments and its step count.
@@ -57,9 +61,10 @@ class Trainer {
  public:
   Trainer(const Network<T>& network, std::uint64_t seed);
 
-  // Returns the mean loss, over all peers' rows. Throws Diverged or InvalidCell.
-  double run_pass(Dataset<T>& data, const TrainingOptions& options, const PassOptions& pass,
-                  Heartbeat& heartbeat);
+  // Runs `count` passes, each an epoch after the last, and returns their mean losses over all
+  // peers' rows. Throws Diverged or InvalidCell.
+  std::vector<double> run_passes(Dataset<T>& data, const TrainingOptions& options,
+                                 PassOptions first, Index count, Heartbeat& heartbeat);
 
   // Flat buffers, which are allocated on first use and never move: 0 and 1 are the moments.
   enum Store { moment1, moment2, average };
@@ -69,19 +74,21 @@ class Trainer {
 
   // The state for a pass that starts now.
   StepState fresh_state() const;
-  // Rows of the current pass that are done.
-  Index progress() const { return state_.cursor; }
+  // All passes that have been completed, and the rows of the current one that are done.
+  std::pair<Index, Index> progress() const { return {passes_done_, state_.cursor}; }
 
   Index step = 0;
 
  private:
   struct Run;
 
+  void prepare(const Dataset<T>& data, const TrainingOptions& options, Index batch_rows);
   double judge_pass(const TrainingOptions& options);
 
   const Network<T>& network_;
   std::uint64_t seed_;
   StepState state_;
+  Index passes_done_ = 0;
   std::optional<Backprop<T>> backprop_;
   Buffer<T> stores_[3];
   Buffer<double> squares_;

@@ -84,10 +84,9 @@ def sklearn_can_run(work: Workload) -> bool:
 def with_sklearn(work: Workload) -> Trainer:
     model, (X, y) = sklearn_model(work), work.data
     model.set_params(batch_size=work.batch, max_iter=work.steps if work.full_batch else 1)
+    y = y.ravel() if work.sizes[-1] == 1 else y
     return Trainer(
-        lambda shuffle: model.set_params(shuffle=shuffle and not work.full_batch).fit(
-            X, y.squeeze()
-        ),
+        lambda shuffle: model.set_params(shuffle=shuffle and not work.full_batch).fit(X, y),
         model.predict_proba if work.classifies else model.predict,
     )
 

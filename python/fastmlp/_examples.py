@@ -170,19 +170,22 @@ class Examples:
             return self.y[:, 0].astype(np.int64)
         return None
 
-    def class_counts(self) -> Indices:
-        self.check()
+    def _required_classes(self) -> Numbers:
         classes = self.classes()
         if classes is None:
             raise ValueError(
                 "class_weight needs one class per row: a softmax output, or one sigmoid output "
                 "with y of 0 and 1"
             )
-        return np.bincount(self.chosen(classes), minlength=max(self.model.architecture.outputs, 2))
+        return classes
+
+    def class_counts(self) -> Indices:
+        outputs = self.model.architecture.outputs
+        return np.bincount(self.chosen(self._required_classes()), minlength=max(outputs, 2))
 
     def weighted_by_class(self, table: Floats) -> "Examples":
-        self.class_counts()
-        weights = table[self.classes()]
+        """The labels must have been checked."""
+        weights = table[self._required_classes()]
         return replace(self, weights=weights if self.weights is None else weights * self.weights[:])
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from ._arguments import flag, integer, number
 from ._arrays import column_names
-from ._examples import ClassWeight, Examples, Goal, class_weight_table, make_examples
+from ._examples import ClassWeight, Examples, Goal
+from ._fit_data import FitData
 from ._history import History
 from ._losses import LossLike, resolve_loss
 from ._model import Model
@@ -19,9 +20,9 @@ from ._optimizers import LBFGS, Adam, Optimizer, StepOptimizer
 from ._progress import Progress
 from ._schedules import RateControl, Schedule
 from ._solvers import LbfgsSolver, StepSettings, StepSolver
-from ._sources import Chunk, Stream, block_shuffled, is_mapped, split_off
+from ._sources import Chunk, Stream, block_shuffled
 from ._stopping import BestWeights, EarlyStopping, as_early_stopping
-from ._types import Floats, TableLike
+from ._types import TableLike
 
 if TYPE_CHECKING:
     from ._distributed import Team
@@ -32,6 +33,7 @@ Callback = Callable[["Network", History], bool | None]
 _DEFAULT_OPTIMIZER = Adam()
 _DEFAULT_BATCH_SIZE = 128
 _DEFAULT_VALIDATION = 0.1
+_BRIEF_COST = 50_000_000  # rows times parameters that take a few milliseconds
 
 
 @dataclass(slots=True)
@@ -76,8 +78,7 @@ def fit(
 
 class _Fit:
     train: Examples | Stream
-    validation: Examples | None = None
-    class_weights: Floats | None = None
+    validation: Examples | None
     stopping: EarlyStopping | None = None
     best: BestWeights | None = None
     rates: RateControl | None = None
@@ -117,15 +118,12 @@ class _Fit:
         verbose = None if self.options.verbose is None else bool(self.options.verbose)
         self.progress = Progress(self.epochs, False if self.team and self.team.rank else verbose)
         try:
-            for epoch in range(self.model.epoch if resumes else 0, self.epochs):
-                if isinstance(solver, StepSolver):
-                    self.history.loss.append(self._step_through(solver, epoch))
-                else:
-                    self.history.loss.append(solver.iterate())
-                    self.history.stop_reason = solver.stop_reason
+            epoch = self.model.epoch if resumes else 0
+            while epoch < self.epochs and not self.history.stop_reason:
+                losses = self._train(solver, epoch)
+                self.history.loss += losses
+                epoch += len(losses)
                 self._review(epoch)
-                if self.history.stop_reason:
-                    break
         finally:
             self.progress.close()
             if self.best:
@@ -153,59 +151,16 @@ class _Fit:
         )
 
     def _read_data(self, X: TableLike, y: TableLike) -> None:
-        model, options = self.model, self.options
-        validation = options.validation
-        if validation is None and self.stopping:
-            validation = _DEFAULT_VALIDATION
+        options, data = self.options, FitData(self.model, self.goal, self.team)
         if y is None:
-            self._open_stream(X)
+            data.open_stream(X, self.epochs, options.sample_weight, options.class_weight)
         else:
-            examples = make_examples(
-                model, self.goal, X, y, options.sample_weight, allow_empty=bool(self.team)
-            )
-            if not is_mapped(examples.X):
-                examples.check()
-            if options.class_weight is not None:
-                counts = examples.class_counts()
-                counts = self.team.total(counts) if self.team else counts
-                self.class_weights = class_weight_table(options.class_weight, counts)
-            self.train = self._weighted(examples)
-
-        if isinstance(validation, tuple | list):
-            if len(validation) not in (2, 3):
-                raise ValueError("validation must be (X, y), (X, y, sample_weight) or a fraction")
-            self.validation = self._prepare(tuple(validation), "validation ", bool(self.team))
-            self.validation.check()
-        elif validation is not None:
-            fraction = number("validation", validation, above=0, below=1)
-            if not isinstance(self.train, Examples):
-                raise ValueError(
-                    "with chunks, validation and early stopping need validation=(X, y)"
-                )
-            self.train, self.validation = split_off(self.train, fraction)
-
-    def _open_stream(self, source: Any) -> None:
-        self.train = Stream(source, self.epochs, self._prepare)
-        class_weight = self.options.class_weight
-        if self.options.sample_weight is not None or class_weight == "balanced":
-            raise ValueError(
-                "with chunks, sample weights are a chunk's third part and class_weight a dict"
-            )
-        if class_weight is not None:
-            classes = max(self.model.architecture.outputs, 2)
-            self.class_weights = class_weight_table(class_weight, np.ones(classes, np.int64))
-
-    def _prepare(self, parts: tuple[Any, ...], label: str, allow_empty: bool = True) -> Examples:
-        X, y, weights = (*parts, None)[:3]
-        examples = make_examples(self.model, self.goal, X, y, weights, label, allow_empty)
-        if label.startswith("chunk") and self.model.feature_names is None:
-            self.model.feature_names = column_names(X)
-        return self._weighted(examples)
-
-    def _weighted(self, examples: Examples) -> Examples:
-        if self.class_weights is None:
-            return examples
-        return examples.weighted_by_class(self.class_weights)
+            data.read_arrays(X, y, options.sample_weight, options.class_weight)
+        if options.validation is not None:
+            data.add_validation(options.validation)
+        elif self.stopping:
+            data.add_validation(_DEFAULT_VALIDATION)
+        self.train, self.validation = data.train, data.validation
 
     def _make_solver(self) -> StepSolver | LbfgsSolver:
         options, optimizer = self.options, self.optimizer
@@ -230,6 +185,31 @@ class _Fit:
             0.0 if averaging is None else number("averaging", averaging, above=0, below=1),
         )
         return StepSolver(self.model, optimizer.kind, settings)
+
+    def _train(self, solver: StepSolver | LbfgsSolver, epoch: int) -> list[float]:
+        """The loss of the next epoch, or of several that are too brief to come back here for."""
+        if isinstance(solver, LbfgsSolver):
+            losses = [solver.iterate()]
+            self.history.stop_reason = solver.stop_reason
+            return losses
+        if epoch + 1 < self.epochs and isinstance(self.train, Examples) and self._is_unwatched():
+            cost = (self.train.rows + 16) * (self.model.architecture.n_parameters + 1000)
+            if (count := min(_BRIEF_COST // cost, self.epochs - epoch)) > 1:
+                return solver.run_epochs(self.train, epoch, count)
+        return [self._step_through(solver, epoch)]
+
+    def _is_unwatched(self) -> bool:
+        """Whether nothing has to happen between one epoch and the next."""
+        options = self.options
+        return not (
+            self.validation
+            or self.callbacks
+            or self.team
+            or options.checkpoint
+            or options.averaging
+            or options.shuffle == "blocks"
+            or (self.rates and self.rates.changes_between_epochs)
+        )
 
     def _step_through(self, solver: StepSolver, epoch: int) -> float:
         solver.begin_epoch()
@@ -257,13 +237,13 @@ class _Fit:
         examples, start, length = chunk
 
         def show_progress() -> None:
-            done = self.model.engine.progress / max(examples.rows, 1)
+            done = self.model.engine.progress[1] / max(examples.rows, 1)
             self.progress.show(epoch + start + length * done)
 
         factor = self.rates.factor(epoch) if self.rates else 1.0
         return solver.run_pass(examples, part, factor, (epoch + start, length), show_progress)
 
-    def _review(self, epoch: int) -> None:
+    def _review(self, epochs_done: int) -> None:
         """Validates the epoch, and lets everything that watches the fit have its say."""
         history = self.history
         figures = {"loss": history.loss[-1]}
@@ -273,7 +253,7 @@ class _Fit:
             self._consider_stopping(self.validation)
         if self.rates:
             self.rates.observe((history.val_loss or history.loss)[-1])
-        self.progress.show(epoch + 1, **figures)
+        self.progress.show(epochs_done, **figures)
         if self.options.checkpoint is not None and not (self.team and self.team.rank):
             self.network.save(self.options.checkpoint)
         stop = False

@@ -91,6 +91,7 @@ class RateControl:
                 case Plateau():
                     self._plateau = part
         self.curve = (warmup, span, floor)
+        self.changes_between_epochs = bool(self._step or self._plateau)
         self._lowered, self._best, self._waited = 1.0, math.inf, 0
 
     def factor(self, epoch: int) -> float:

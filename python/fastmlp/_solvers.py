@@ -76,16 +76,34 @@ class StepSolver:
     ) -> float:
         """Trains on the `part`th chunk of an epoch, which covers `span` of the schedule."""
         key = (self.model.epoch + (part << 32)) % 2**64
+        return self._run(examples, (key, rate_factor, *span, self._continues), 1, listener)[0]
+
+    def run_epochs(self, examples: Examples, position: int, count: int) -> list[float]:
+        """Whole epochs in one call of the core, which leaves no room for averaging."""
+        self.begin_epoch()
+        model, before = self.model, self.model.engine.progress[0]
         try:
-            loss = self.model.engine.run_pass(
-                examples.dataset, self.options, (key, rate_factor, *span, self._continues), listener
+            return self._run(examples, (model.epoch, 1.0, position, 1.0, self._continues), count)
+        finally:
+            model.epoch += model.engine.progress[0] - before
+
+    def _run(
+        self,
+        examples: Examples,
+        place: tuple[int, float, float, float, bool],
+        passes: int,
+        listener: Callable[[], None] | None = None,
+    ) -> list[float]:
+        try:
+            losses = self.model.engine.run_passes(
+                examples.dataset, self.options, place, passes, listener
             )
         except _core.InvalidCell as fault:
             raise examples.explain(fault) from None
         except _core.Diverged as verdict:
             raise _divergence(verdict) from None
         self._continues = True
-        return loss
+        return losses
 
     def end_epoch(self) -> None:
         model = self.model

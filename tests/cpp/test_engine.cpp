@@ -51,8 +51,9 @@ struct Problem {
 
   double train(Index batch_size) {
     const std::vector<double> ones(network.depth(), 1);
-    return trainer.run_pass(
-        data, {.batch_size = batch_size, .layer_rates = ones, .layer_decays = ones}, {}, silent);
+    return trainer.run_passes(data,
+                              {.batch_size = batch_size, .layer_rates = ones, .layer_decays = ones},
+                              {}, 1, silent)[0];
   }
 
   Network<T> network;

@@ -61,6 +61,11 @@ struct WarpLanes {
     over(rows, m.cols, [&](CellAt<T> at) { at.store(m, reader(at.row)(at.col)); });
   }
 
+  template <class F>
+  FASTMLP_INLINE void apart(F fn) const {
+    fn();
+  }
+
   template <class Number>
   __device__ Number sum(Number x) const {
     for (int step = kWarp / 2; step > 0; step /= 2) x += __shfl_xor_sync(kAll, x, step);

@@ -51,29 +51,42 @@ struct Activate {
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range rows) const {
-    using V = typename L::Value;
-    const Activate self = *this;
-    const auto z = [&](auto at) {
-      V sum = at.load(self.in);
-      if (self.addend) sum += at.load(self.addend);
-      return self.bias ? sum + at.per_column(self.bias) : sum;
-    };
-    Activations::visit(activation.kind, [&](auto formula) {
-      if (self.activation.slope) {
-        lanes.over(rows, self.out.cols, [&](auto at) {
-          const auto result = formula.at(at.keep(z(at), 0));
-          at.store(self.out, result.value);
-          at.store(self.activation.slope, result.slope);
-        });
-      } else {
-        lanes.over(rows, self.out.cols,
-                   [&](auto at) { at.store(self.out, formula.at(at.keep(z(at), 0)).value); });
-      }
-    });
-    if (activation.dropout.rate > 0) self.drop(lanes, rows);
+    const bool adds = addend || bias;
+    if (adds) Activate(*this).add(lanes, rows);
+    if (!adds || activation.kind != kLinear || activation.slope) {
+      Activations::visit(activation.kind, [&](auto formula) {
+        lanes.apart([=, z = adds ? Matrix<const T>(out) : in, value = out,
+                     slope = activation.slope] { apply(lanes, rows, formula, z, value, slope); });
+      });
+    }
+    if (activation.dropout.rate > 0) Activate(*this).drop(lanes, rows);
   }
 
  private:
+  template <class L>
+  FASTMLP_INLINE void add(L lanes, Range rows) const {
+    lanes.over(rows, out.cols, [&](auto at) {
+      auto sum = at.load(in);
+      if (addend) sum += at.load(addend);
+      at.store(out, bias ? sum + at.per_column(bias) : sum);
+    });
+  }
+
+  template <class L, class Formula>
+  static FASTMLP_INLINE void apply(L lanes, Range rows, Formula formula, Matrix<const T> z,
+                                   Matrix<T> value, Matrix<T> slope) {
+    if (!slope) {
+      return lanes.over(rows, z.cols, [=](auto at) {
+        at.store(value, formula.at(at.keep(at.load(z), 0)).value);
+      });
+    }
+    lanes.over(rows, z.cols, [=](auto at) {
+      const auto result = formula.at(at.keep(at.load(z), 0));
+      at.store(value, result.value);
+      at.store(slope, result.slope);
+    });
+  }
+
   template <class L>
   FASTMLP_INLINE void drop(L lanes, Range rows) const {
     const Dropout& dropout = activation.dropout;

@@ -42,20 +42,25 @@ struct CellLoss {
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range groups) const {
-    using V = typename L::Value;
-    const LossBlock<T> b = block;
     CellLosses::visit(kind, [&](auto formula) {
-      b.each_group(lanes, groups, [&](Range rows, T factor) {
-        V sum(0);
-        lanes.over(rows, b.outputs.cols, [&](auto at) {
-          const V weight = b.weights ? at.per_row(b.weights) : V(1);
-          const auto cell =
-              formula.at(at.load(b.outputs), at.load(b.targets), at.per_column(knobs));
-          sum += at.keep(weight * cell.loss, 0);
-          at.store(b.gradient, weight * V(factor) * cell.gradient);
-        });
-        return lanes.sum(sum);
+      lanes.apart([lanes, groups, formula, self = *this] { self.apply(lanes, groups, formula); });
+    });
+  }
+
+ private:
+  template <class L, class Formula>
+  FASTMLP_INLINE void apply(L lanes, Range groups, Formula formula) const {
+    using V = typename L::Value;
+    block.each_group(lanes, groups, [&](Range rows, T factor) {
+      V sum(0);
+      lanes.over(rows, block.outputs.cols, [&](auto at) {
+        const V weight = block.weights ? at.per_row(block.weights) : V(1);
+        const auto cell =
+            formula.at(at.load(block.outputs), at.load(block.targets), at.per_column(knobs));
+        sum += at.keep(weight * cell.loss, 0);
+        at.store(block.gradient, weight * V(factor) * cell.gradient);
       });
+      return lanes.sum(sum);
     });
   }
 };
@@ -133,7 +138,7 @@ struct GaussianLoss {
         lanes.each(targets, [&](Index c) {
           const T error = block.outputs.row(r)[c] - block.targets.row(r)[c];
           const T log_variance = block.outputs.row(r)[targets + c];
-          const T pull = error * static_cast<T>(exp(static_cast<double>(-log_variance)));
+          const T pull = error * static_cast<T>(exponential(static_cast<double>(-log_variance)));
           sum += weight * (log_variance + pull * error) / 2;
           block.gradient.row(r)[c] = weight * factor * pull;
           block.gradient.row(r)[targets + c] = weight * factor * (1 - pull * error) / 2;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/operations/lanes.hpp"
+#include "formulas/approximations.hpp"
 
 namespace fastmlp {
 
@@ -24,7 +25,7 @@ struct RowExponentials {
     }
     for (Index r = rows.begin; r < rows.end; ++r) {
       const V shift(largest[r - rows.begin]);
-      lanes.along(r, cols, [&](auto at) { at.store(out, exp(at.load(in) - shift)); });
+      lanes.along(r, cols, [&](auto at) { at.store(out, exponential(at.load(in) - shift)); });
     }
     for (Index r = rows.begin; r < rows.end; ++r) {
       V total(0);

@@ -50,7 +50,14 @@ struct AllFinite {
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range) const {
-    const bool finite = Domain<T>{}.admits_all(lanes, cells, Range{0, cells.rows});
+    const Index count = cells.rows * cells.cols;
+    const Matrix<const T> all =
+        cells.stride == cells.cols ? Matrix<const T>{cells.data, 1, count, count} : cells;
+    using V = typename L::Value;
+    V sum(0);  // x - x is zero, or NaN
+    lanes.over(Range{0, all.rows}, all.cols,
+               [&](auto at) { sum += at.keep(at.load(all) - at.load(all), 0); });
+    const bool finite = lanes.sum(sum) == 0;
     if (lanes.leads()) *verdict = finite;
   }
 };
@@ -134,11 +141,13 @@ struct Gather {
         to.data[rows.begin + i] = read<Stored>(source_row(rows.begin + i), from.swapped);
       });
     } else if (from.col_bytes == sizeof(Stored) && !from.swapped) {
-      if (chosen.order) {  // shuffled rows defeat the hardware's prefetcher
-        const Index bytes = at_most(to.cols * from.col_bytes, kPrefetchedBytes);
-        for (Index r = rows.begin; r < rows.end; ++r) lanes.prefetch(source_row(r), bytes);
-      }
+      // Shuffled rows defeat the hardware's prefetcher. Looking on into the next batch lets its
+      // first rows arrive during this one's arithmetic.
+      const Index bytes = at_most(to.cols * from.col_bytes, kPrefetchedBytes);
+      const Index lead = at_most(2 * kPrefetchedBytes / bytes, 32);
+      const Index known = chosen.order_size - chosen.first;
       lanes.fill_rows(to, rows, true, [&](Index r) {
+        if (r + lead < known) lanes.prefetch(source_row(r + lead), bytes);
         return
             [cells = source_row(r)](Index c) { return read<Stored>(cells + c * sizeof(Stored)); };
       });
@@ -175,7 +184,7 @@ struct Gather {
     }
   }
 
-  static constexpr Index kPrefetchedBytes = 512;
+  static constexpr Index kPrefetchedBytes = 4096;
 };
 
 template <class T>

@@ -1,7 +1,7 @@
 // Products of a matrix and a vector, for shapes where tiles would leave the CPU idle.
 #pragma once
 
-#include "backend/cpu/kernels/tiles.hpp"
+#include "backend/cpu/kernels/transpose.hpp"
 #include "backend/cpu/kernels/vector_lanes.hpp"
 #include "backend/product.hpp"
 
@@ -24,9 +24,16 @@ __attribute__((noinline, flatten)) void dot_tiles(Matrix<const T> a, Matrix<cons
     for (; k + kLanes<T> <= a.cols; k += kLanes<T>) add([k](const T* p) { return load(p + k); });
     // A single column or a caller's array has no padding: what follows must not count.
     if (k < a.cols) add([&](const T* p) { return first_lanes(load(p + k), a.cols - k); });
-    tile.each([&](V& sum, int r, Index lane) {
+    V sums[Rows * Cols];
+    tile.each([&](V& sum, int r, Index lane) { sums[r * Cols + lane / kLanes<T>] = sum; });
+    sum_lanes<T, Rows * Cols>(sums);
+    alignas(64) T totals[round_up(Rows * Cols, kLanes<T>)];
+    for (Index i = 0; i < Rows * Cols; i += kLanes<T>)
+      sums[i / kLanes<T>].store_aligned(totals + i);
+    tile.each([&](V&, int r, Index lane) {
+      const T total = totals[r * Cols + lane / kLanes<T>];
       T& cell = c.row(row + r)[lane / kLanes<T>];
-      cell = accumulate ? cell + reduce_add(sum) : reduce_add(sum);
+      cell = accumulate ? cell + total : total;
     });
   }
 }
@@ -44,8 +51,9 @@ void dot_products(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool accumu
       });
     }
   };
-  const Index whole = a.rows / kRows * kRows;
-  cover.template operator()<kRows, kCols>({0, whole});
+  const Index tall = b.rows == 1 ? a.rows / 8 * 8 : 0, whole = a.rows / kRows * kRows;
+  cover.template operator()<8, 1>({0, tall});
+  cover.template operator()<kRows, kCols>({tall, whole});
   cover.template operator()<1, kRowVectors>({whole, a.rows});
 }
 

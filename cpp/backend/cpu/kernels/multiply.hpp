@@ -12,8 +12,10 @@ namespace fastmlp::FASTMLP_ISA {
 // A slab is the part of a that is taken through all of b's panels before moving on.
 inline constexpr Index kSlabRows = 256, kSlabDepth = 2048;
 inline constexpr Index kDenseDepth = 256;
-// A factor larger than this is unlikely to be in the second-level cache.
-inline constexpr Index kNearBytes = 96 << 10;
+// A factor larger than the first is unlikely to be in the second-level cache, and one larger than
+// the second cannot be.
+inline constexpr Index kNearBytes = 96 << 10, kCacheBytes = 1 << 20;
+inline constexpr Index kLeadRows = 48;  // of b, which take about as long as a trip to memory
 
 template <class T>
 struct ProductScratch {
@@ -64,13 +66,19 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   const Index stretch = sparse ? kMaskTerms : kDenseDepth;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
 
-  const bool far = rows.size() >= 16 && p.b.rows * p.b.cols * Index{sizeof(T)} > kNearBytes;
+  const Index b_bytes = p.b.rows * p.b.cols * Index{sizeof(T)};
+  // With few tiles to a panel, there are too few gaps between them to fetch the next one in.
+  const bool leads = !sparse && p.transposed == p.neither && rows.size() > 1 && rows.size() < 128 &&
+                     b_bytes > kCacheBytes;
+  const bool far = !leads && rows.size() >= 16 && b_bytes > kNearBytes;
+  const bool a_is_far = !down && a.rows * a.cols * Index{sizeof(T)} > kCacheBytes / 2;
 
   Panel<T> panel;
   panel.rows = rows.size();
   panel.a_row_step = down ? 1 : a.stride;
   panel.a_depth_step = down ? a.stride : 1;
   panel.c_stride = p.c.stride;
+  panel.b_lead = leads ? kLeadRows * p.b.stride : 0;
   for (Index done = 0, width; done < vectors; done += width) {
     // The last two panels share what is left, so that neither is very narrow.
     const Index left = vectors - done;
@@ -108,6 +116,7 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
       if (sparse) {
         sparse_panel(panel, width, scratch.masks + (k - depth.begin) / kMaskTerms * panel.rows);
       } else {
+        panel.next_a = a_is_far && done == 0 ? Upcoming::of(left_part(p, rows, terms)) : Upcoming{};
         dense_panel(panel, width);
       }
     }

@@ -45,6 +45,7 @@ struct Panel {
   bool relu;  // this and the gate are set on the last stretch only
   Gate<T> gate;
   Upcoming next_a, next_b;
+  Index b_lead;  // if not 0, the first tile asks for the part of b that lies this far ahead
 };
 
 template <class T, int Rows, int Vectors>
@@ -106,19 +107,32 @@ struct Tile {
 template <class T, int Rows, int Vectors>
 __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range rows) {
   const Index a_row_step = p.a_row_step, a_depth_step = p.a_depth_step, b_stride = p.b_stride;
-  Upcoming next = p.next_b;
+  Upcoming next = p.next_b, next_a = rows.begin == 0 ? p.next_a : Upcoming{};
   const Index pace = next.rows ? ceil_div(next.rows * Rows, p.rows) : 0;
+  next_a.fetch(Rows);  // a is fetched one tile ahead
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     next.fetch(pace);
+    next_a.fetch(Rows);
     Tile<T, Rows, Vectors> tile;
     tile.begin(p, row);
     const T *a = p.a + row * a_row_step, *b = p.b;
     Index left = p.depth;
-    do {
-      tile.add(a, a_row_step, b);
-      a += a_depth_step;
-      b += b_stride;
-    } while (--left);
+    const auto sum = [&](auto look_ahead) {
+      do {
+        look_ahead();
+        tile.add(a, a_row_step, b);
+        a += a_depth_step;
+        b += b_stride;
+      } while (--left);
+    };
+    if (const Index lead = row == 0 ? p.b_lead : 0) {
+      sum([&] {
+        for (Index i = 0; i < Vectors * kLanes<T>; i += kLine<T>)
+          __builtin_prefetch(b + lead + i, 0, 2);
+      });
+    } else {
+      sum([] {});
+    }
     tile.end(p, row);
   }
 }

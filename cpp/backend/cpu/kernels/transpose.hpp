@@ -14,19 +14,37 @@ struct BlockSwap {
   }
 };
 
+template <unsigned Side, bool Upper, class T>
+FASTMLP_INLINE Vector<T> swap_blocks(Vector<T> upper, Vector<T> lower) {
+  using Lane = xsimd::as_unsigned_integer_t<T>;
+  return shuffle(lower, upper, xsimd::make_batch_constant<Lane, BlockSwap<Side, Upper>, Arch>());
+}
+
+// Sums each of `Count` vectors across its lanes, in an order that does not depend on `Count`. The
+// sums end up next to each other at the start of `vectors`.
+template <class T, int Count, unsigned Side = 1>
+FASTMLP_INLINE void sum_lanes(Vector<T>* vectors) {
+  if constexpr (Side < kLanes<T>) {
+    FASTMLP_UNROLL
+    for (int i = 0; i < Count; i += 2) {
+      const Vector<T> x = vectors[i], y = vectors[i + (i + 1 < Count)];
+      vectors[i / 2] = swap_blocks<Side, true, T>(x, y) + swap_blocks<Side, false, T>(x, y);
+    }
+    sum_lanes<T, (Count + 1) / 2, 2 * Side>(vectors);
+  }
+}
+
 template <class T, unsigned Side = 1>
 FASTMLP_INLINE void transpose_square(Vector<T>* rows) {
   if constexpr (!std::is_base_of_v<xsimd::avx512f, Arch>) {
     xsimd::transpose(rows, rows + kLanes<T>);
   } else if constexpr (Side < kLanes<T>) {  // xsimd's own goes through memory at this width
-    using Lane = xsimd::as_unsigned_integer_t<T>;
     FASTMLP_UNROLL
     for (unsigned r = 0; r < kLanes<T>; ++r) {
       if (r & Side) continue;
       const Vector<T> x = rows[r], y = rows[r + Side];
-      rows[r] = shuffle(y, x, xsimd::make_batch_constant<Lane, BlockSwap<Side, true>, Arch>());
-      rows[r + Side] =
-          shuffle(y, x, xsimd::make_batch_constant<Lane, BlockSwap<Side, false>, Arch>());
+      rows[r] = swap_blocks<Side, true, T>(x, y);
+      rows[r + Side] = swap_blocks<Side, false, T>(x, y);
     }
     transpose_square<T, 2 * Side>(rows);
   }

@@ -73,7 +73,9 @@ struct VectorLanes {
   template <class F>
   FASTMLP_INLINE void along(Index row, Range cols, F fn) const {
     if (cols.end == 1) return fn(LoneAt<T>{row, 0});
-    across(row, cols, fn);
+    Index c = cols.begin;
+    for (; c + kWidth <= cols.end; c += kWidth) fn(VectorAt<T>{row, c, kWidth, false});
+    if (c < cols.end) fn(VectorAt<T>{row, c, cols.end - c, false});
   }
 
   template <class F>
@@ -83,8 +85,12 @@ struct VectorLanes {
         fn(VectorAt<T>{r, 0, rows.end - r, true});
       return;
     }
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      across(r, {0, cols}, fn);
+    const Index whole = cols / kWidth * kWidth;
+    for (Index r = rows.begin; r < rows.end && whole > 0; ++r) {
+      for (Index c = 0; c < whole; c += kWidth) fn(VectorAt<T>{r, c, kWidth, false});
+    }
+    for (Index r = rows.begin; r < rows.end && whole < cols; ++r) {
+      fn(VectorAt<T>{r, whole, cols % kWidth, false});
     }
   }
 
@@ -99,6 +105,12 @@ struct VectorLanes {
     if (m.cols >= kWidth) return fill_in_runs<kWidth>(m, rows, padded, reader);
     m.cols >= 4 ? fill_in_runs<4>(m, rows, padded, reader)
                 : fill_in_runs<2>(m, rows, padded, reader);
+  }
+
+  template <class F>
+  __attribute__((noinline, flatten)) void apart(F fn) const {
+    const F local = fn;  // no store can alias this copy
+    local();
   }
 
   FASTMLP_INLINE T sum(Value v) const { return reduce_add(v); }
@@ -129,13 +141,6 @@ struct VectorLanes {
   }
 
  private:
-  template <class F>
-  FASTMLP_INLINE void across(Index row, Range cols, F fn) const {
-    Index c = cols.begin;
-    for (; c + kWidth <= cols.end; c += kWidth) fn(VectorAt<T>{row, c, kWidth, false});
-    if (c < cols.end) fn(VectorAt<T>{row, c, cols.end - c, false});
-  }
-
   // Runs of a fixed length compile to vector code. The last one overlaps the one before it.
   template <Index Length, class F>
   FASTMLP_INLINE void fill_in_runs(Matrix<T> m, Range rows, bool padded, F reader) const {
