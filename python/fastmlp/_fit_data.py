@@ -14,6 +14,8 @@ from ._types import Floats, TableLike
 if TYPE_CHECKING:
     from ._distributed import Team
 
+_MOST_COPIED_BYTES = 128 << 20
+
 
 class FitData:
     train: Examples | Stream
@@ -28,6 +30,14 @@ class FitData:
     ) -> None:
         team = self._team
         examples = make_examples(self._model, self._goal, X, y, sample_weight, "", bool(team))
+        # A frame lies in columns, so that each cell of a shuffled row is a trip to memory.
+        cells = examples.X
+        if (
+            hasattr(type(X), "columns")
+            and type(cells) is np.ndarray
+            and cells.nbytes <= _MOST_COPIED_BYTES
+        ):
+            examples.X = np.ascontiguousarray(cells)
         if class_weight is not None or not is_mapped(examples.X):
             examples.check()
         if class_weight is not None:

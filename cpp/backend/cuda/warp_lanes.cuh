@@ -62,6 +62,11 @@ struct WarpLanes {
   }
 
   template <class F>
+  FASTMLP_INLINE void fill_columns(Matrix<T> m, Range rows, F reader) const {
+    over(rows, m.cols, [&](CellAt<T> at) { at.store(m, reader(at.col)(at.row)); });
+  }
+
+  template <class F>
   FASTMLP_INLINE void apart(F fn) const {
     fn();
   }

@@ -13,6 +13,7 @@
 //   lanes.over(rows, cols, fn)            fn(at) over a block of cells, in no particular order
 //   lanes.each(count, fn)                 fn(index), one index at a time
 //   lanes.fill_rows(m, rows, padded, fn)  m[r][c] = fn(r)(c), which reads contiguous memory
+//   lanes.fill_columns(m, rows, fn)       m[r][c] = fn(c)(r), likewise
 //   lanes.apart(fn)                       fn(), with the registers to itself: for one of many
 //   formulas lanes.wait()                          lets lanes read what other lanes have written
 //   lanes.prefetch(address, bytes)        a hint

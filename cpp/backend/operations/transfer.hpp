@@ -151,6 +151,16 @@ struct Gather {
         return
             [cells = source_row(r)](Index c) { return read<Stored>(cells + c * sizeof(Stored)); };
       });
+    } else if (from.row_bytes == sizeof(Stored) && !from.swapped && !chosen.order &&
+               rows.size() >= kRowAlignment) {
+      lanes.fill_columns(to, rows, [&](Index c) {
+        const char* cells = source_row(0) + c * from.col_bytes;
+        if (c + kLeadColumns < to.cols) {
+          lanes.prefetch(source_row(rows.begin) + (c + kLeadColumns) * from.col_bytes,
+                         at_most(rows.size() * from.row_bytes, kPrefetchedBytes));
+        }
+        return [cells](Index r) { return read<Stored>(cells + r * sizeof(Stored)); };
+      });
     } else if (rows.size() > 1 && 0 < from.row_bytes && from.row_bytes < from.col_bytes) {
       for (Index r = rows.begin; r < rows.end; ++r) lanes.clear_padding(to, r);
       for (Index c = 0; c < to.cols; ++c) {  // in Fortran order, a column lies together
@@ -184,7 +194,7 @@ struct Gather {
     }
   }
 
-  static constexpr Index kPrefetchedBytes = 4096;
+  static constexpr Index kPrefetchedBytes = 4096, kLeadColumns = 8;
 };
 
 template <class T>

@@ -1,7 +1,7 @@
 // The lanes of backend/operations/lanes.hpp, as a CPU's vector.
 #pragma once
 
-#include "backend/cpu/kernels/target.hpp"
+#include "backend/cpu/kernels/transpose.hpp"
 
 namespace fastmlp::FASTMLP_ISA {
 
@@ -105,6 +105,25 @@ struct VectorLanes {
     if (m.cols >= kWidth) return fill_in_runs<kWidth>(m, rows, padded, reader);
     m.cols >= 4 ? fill_in_runs<4>(m, rows, padded, reader)
                 : fill_in_runs<2>(m, rows, padded, reader);
+  }
+
+  // There are at least kRowAlignment rows.
+  template <class F>
+  FASTMLP_INLINE void fill_columns(Matrix<T> m, Range rows, F reader) const {
+    constexpr Index kHeight = 256;
+    alignas(64) T columns[kWidth][kHeight + kLine<T>];
+    for (Index top = rows.begin; top < rows.end; top += kHeight) {
+      const Range part{at_most(top, rows.end - kWidth), at_most(top + kHeight, rows.end)};
+      for (Index first = 0; first < m.cols; first += kWidth) {
+        const Index count = at_most(kWidth, m.cols - first);
+        fill_in_runs<kWidth>(
+            {columns[0], count, part.size(), kHeight + kLine<T>}, {0, count}, true, [&](Index c) {
+              return [cell = reader(first + c), part](Index r) { return cell(part.begin + r); };
+            });
+        transpose<T>({columns[0], count, part.size(), kHeight + kLine<T>},
+                     m.row(part.begin) + first, m.stride);
+      }
+    }
   }
 
   template <class F>
