@@ -52,7 +52,7 @@ float skipping_cost(Matrix<const T> a, Index depth, Index cols) {
   // Cycles per term: a sparse tile is bound by its loads or, if it is narrow, by latency.
   const float dense = 0.5f * static_cast<float>(vectors);
   const float sparse =
-      no_less_than(1.5f * dense, 4.5f * static_cast<float>(ceil_div(vectors, kRowVectors)));
+      no_less_than(1.3f * dense, 4.0f * static_cast<float>(ceil_div(vectors, kRowVectors)));
   return no_more_than((estimate_density(a) + 0.08f) * sparse / dense, 1.0f);
 }
 
