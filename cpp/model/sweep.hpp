@@ -26,8 +26,12 @@ Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layou
 // the cut cannot show in the result.
 template <class T>
 Index block_rows(const Network<T>& network, Index rows, Index most, double cost) {
-  constexpr Index kLeast = 32;  // with fewer, it is better to share out each product's columns
-  const Index threads = rows < 2 * kLeast            ? 1
+  constexpr Index kLeast = 32;
+  // Every block reads all the weights. Where those outweigh the rows' own values, it is better to
+  // have one block, and to share out each product's columns.
+  const Index values = rows * (network.inputs() + network.workspace(false).cells_per_row());
+  const bool few = rows < 2 * kLeast || (rows <= most && network.flat_size() > 4 * values);
+  const Index threads = few                          ? 1
                         : network.uses_library(rows) ? 2
                                                      : network.backend.parallelism(cost);
   if (threads == 1 && rows <= most) return round_up(rows, kRowAlignment);

@@ -118,7 +118,7 @@ class CpuBackend final : public Backend<T> {
   template <class F>
   void in_parts(const Product<T>& p, Index parts, double cost, F fn) {
     const Range rows{0, p.c.rows}, cols{0, p.c.cols};
-    const Index width = round_up(ceil_div(cols.end, parts), 4 * kLine<T>);
+    const Index width = std::max(round_up(ceil_div(cols.end, parts), kLine<T>), 4 * kLine<T>);
     const Index across = ceil_div(cols.end, width);
     const Index height = round_up(ceil_div(rows.end, ceil_div(parts, across)), kRowAlignment);
     for_blocks(across * ceil_div(rows.end, height), cost, [&](Index i) {
