@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastmlp as fm
 from cases import DEVICE, DTYPES, assert_close, linear_problem, run_python
 from fastmlp._layers import ColumnCurves
+from fastmlp._tabular import _student
 from fastmlp._tabular._features import Basis, tabulate
 
 X, Y = linear_problem(600)
@@ -123,6 +125,40 @@ def test_intervals_cover_and_follow_the_noise():
         low, high = model.predict_interval(inputs[3000:], coverage)
         assert np.mean((low <= y[3000:]) & (y[3000:] <= high)) == pytest.approx(coverage, abs=0.025)
     assert (high - low)[noisy[3000:]].mean() > 3 * (high - low)[~noisy[3000:]].mean()
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_one_network_stands_in_for_the_ensemble(classifies):
+    inputs, score = linear_problem(3000)
+    y = score + np.random.default_rng(1).standard_normal(3000)
+    kind, y = (fm.TabularClassifier, y > 0) if classifies else (fm.TabularRegressor, y)
+    compact, whole = (
+        kind(**QUICK | {"effort": 0.4}, compact=c).fit(inputs[:1000], y[:1000])
+        for c in (True, False)
+    )
+    assert (compact.n_networks_, whole.n_networks_ >= 5) == (1, True)
+    ours, theirs = (
+        (m.predict_proba if classifies else m.predict)(inputs[1000:]) for m in (compact, whole)
+    )
+    assert np.std(ours - theirs) < 0.05 * np.std(theirs)
+
+
+def test_a_student_that_strays_is_turned_down(monkeypatch):
+    idle = replace(_student.STUDENT, rate=1e-9)
+    monkeypatch.setattr(_student, "STUDENT", idle)
+    compact, whole = (fm.TabularRegressor(**QUICK, compact=c).fit(X, Y) for c in (True, False))
+    np.testing.assert_array_equal(compact.predict(X), whole.predict(X))
+
+
+def test_positions_among_crowded_knots():
+    random = np.random.default_rng(0)
+    knots = np.unique([-3, 3, *random.uniform(-3, 3, 40), *random.normal(1, 1e-4, 60)])
+    values = np.concatenate([random.standard_cauchy(500), random.normal(1.0607, 1e-4, 500)])
+    encoder = fm._core.TableEncoder([fm._core.NumberColumn(0, 1, knots)])
+    expected = np.interp(values / np.sqrt(1 + values**2 / 9), knots, np.arange(len(knots)))
+    assert_close(encoder.encode(values[:, None])[:, 0], expected, "float32", 2)
+    ends = encoder.encode(np.array([[-1e308], [1e308], [np.nan]]))
+    assert ends.ravel().tolist() == [0, len(knots) - 1, -1]
 
 
 def test_several_targets_and_their_shapes():

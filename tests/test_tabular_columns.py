@@ -83,6 +83,29 @@ def test_any_form_predicts_the_same(model, form):
     np.testing.assert_array_equal(model.predict(FORMS[form](FRAME)), model.predict(FRAME))
 
 
+@pytest.mark.parametrize("form", ["other dtypes", "zones as text", "polars", "arrow"])
+def test_long_columns_of_text_read_as_short_ones_do(model, form):
+    long = FORMS[form](pd.concat([FRAME] * 6))
+    np.testing.assert_array_equal(model.predict(long), np.tile(model.predict(FRAME), 6))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_bad_cell_in_a_long_column_is_found(library):
+    sizes = ["1.5", None, "2"] * 1000
+    model = fit(library.DataFrame({"size": sizes[:ROWS]}))
+    with pytest.raises(ValueError, match=r"'size' must hold finite numbers.*'big' at row 2999"):
+        model.predict(library.DataFrame({"size": [*sizes[:-1], "big"]}))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames_of_plain_numbers_match_by_name(library):
+    columns = {"a": Y.to_numpy(), "b": np.arange(ROWS, dtype=np.float32)}
+    model, expected = fit(library.DataFrame(columns)), fit(columns).predict(columns)
+    for names in ("ab", "ba"):
+        frame = library.DataFrame({name: columns[name] for name in names})
+        np.testing.assert_array_equal(model.predict(frame), expected)
+
+
 @pytest.mark.parametrize("form", ["objects", "polars", "array", "csv", "list of dicts", "dates"])
 def test_any_form_fits_the_same(form):
     X = FORMS[form](FRAME)

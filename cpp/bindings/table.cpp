@@ -22,16 +22,17 @@ py::array encode(const TableEncoder& encoder, const py::array_t<double>& table) 
   if (cols != std::ssize(encoder.columns)) throw py::value_error("wrong number of columns");
   py::array result = new_array<float>({rows, cols});
   auto* out = static_cast<float*>(result.mutable_data());
-  constexpr Index kBlock = 256;
+  constexpr Index kBlock = 128;
   const WithoutGil release;
-  parallel_for(ceil_div(rows, kBlock), 500.0 * static_cast<double>(rows * cols), [&](Index block) {
+  parallel_for(ceil_div(rows, kBlock), 200.0 * static_cast<double>(rows * cols), [&](Index block) {
     const Range span = Range{0, rows}.piece(block, kBlock);
     for (Index c = 0; c < cols; ++c) {
-      const auto& column = encoder.columns[c];
-      for (Index r = span.begin; r < span.end; ++r) {
-        out[r * cols + c] =
-            static_cast<float>(column ? column->position(cells(r, c)) : cells(r, c));
-      }
+      double values[kBlock];
+      for (Index r = 0; r < span.size(); ++r) values[r] = cells(span.begin + r, c);
+      if (const auto& column = encoder.columns[c])
+        column->to_positions({values, values + span.size()});
+      for (Index r = 0; r < span.size(); ++r)
+        out[(span.begin + r) * cols + c] = static_cast<float>(values[r]);
     }
   });
   return result;
@@ -40,12 +41,15 @@ py::array encode(const TableEncoder& encoder, const py::array_t<double>& table) 
 }  // namespace
 
 void bind_table(py::module_& module) {
-  module.def("squeeze", py::vectorize(squeeze));
+  module.def(
+      "squeeze", [](const py::array_t<double, py::array::c_style | py::array::forcecast>& values,
+                    double centre, double spread) {
+        py::array_t<double> copy(values.size(), values.data());
+        squeeze({copy.mutable_data(), static_cast<std::size_t>(copy.size())}, centre, spread);
+        return copy;
+      });
   py::class_<NumberColumn>(module, "NumberColumn")
-      .def(py::init([](double centre, double spread, std::vector<double> knots) {
-        if (knots.size() < 2) throw py::value_error("a column needs two knots");
-        return NumberColumn{centre, spread, std::move(knots)};
-      }));
+      .def(py::init<double, double, std::vector<double>>());
   py::class_<TableEncoder>(module, "TableEncoder").def(py::init<Encoder>()).def("encode", encode);
 }
 

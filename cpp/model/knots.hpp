@@ -1,35 +1,67 @@
 // Prepares a table's numbers for the columns layer.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
+#include <span>
+#include <stdexcept>
 #include <vector>
 
-#include "base/view.hpp"
+#include "backend/operations/column_curves.hpp"
 
 namespace fastmlp {
 
 // Centres and scales, and then squeezes the whole line into (-3, 3), so that outliers keep their
 // order and lose their weight (Holzmüller, Grinsztajn and Steinwart, 2024).
-inline double squeeze(double x, double centre, double spread) {
-  const double z = std::fmax(std::fmin((x - centre) / spread, 1e100), -1e100);
-  return z / std::sqrt(1 + z * z / 9);
+inline void squeeze(std::span<double> values, double centre, double spread) {
+  // As one loop, these would not be vectorised.
+  for (double& x : values) x = no_more_than((x - centre) / spread, 1e100);
+  for (double& z : values) z = no_less_than(z, -1e100);
+  for (double& z : values) z /= std::sqrt(1 + z * z / 9);
 }
 
-struct NumberColumn {
-  double centre, spread;
-  std::vector<double> knots;  // at least two squeezed values, in ascending order
-
-  // k + the fraction of the way from knot k to the next, or -1 for NaN.
-  double position(double x) const {
-    if (std::isnan(x)) return -1;
-    const double z = squeeze(x, centre, spread);
-    Index k = 0;
-    for (Index left = std::ssize(knots) - 1; left > 1; left -= left / 2) {
-      k += knots[k + left / 2] <= z ? left / 2 : 0;
+class NumberColumn {
+ public:
+  // `knots` are squeezed values.
+  NumberColumn(double centre, double spread, std::vector<double> knots)
+      : centre_(centre), spread_(spread), knots_(std::move(knots)) {
+    const auto not_ascending = [](double a, double b) { return !(a < b); };
+    if (knots_.size() < 2 || std::ssize(knots_) > ColumnRows::kMostBins + 1 ||
+        std::adjacent_find(knots_.begin(), knots_.end(), not_ascending) != knots_.end()) {
+      throw std::invalid_argument("a column needs 2 to 131 knots, in ascending order");
     }
-    const double fraction = (z - knots[k]) / (knots[k + 1] - knots[k]);
-    return static_cast<double>(k) + std::fmax(std::fmin(fraction, 1), 0);
+    for (const double knot : std::span(knots_).subspan(1, knots_.size() - 2)) {
+      ++first_bin_[square_of(knot) + 1];
+    }
+    std::partial_sum(first_bin_.begin(), first_bin_.end(), first_bin_.begin());
   }
+
+  // Replaces each number with k + the fraction of the way from knot k to the next, and NaN with -1.
+  void to_positions(std::span<double> values) const {
+    squeeze(values, centre_, spread_);
+    for (double& z : values) z = std::isnan(z) ? -1 : position(z);
+  }
+
+ private:
+  // A grid over the squeezed line, so fine that most of its squares hold no knot to search among.
+  static constexpr int kSquares = 2048;
+
+  static int square_of(double z) {
+    return static_cast<int>(std::clamp((z + 3) * (kSquares / 6.0), 0.0, kSquares - 1.0));
+  }
+
+  double position(double z) const {
+    const int square = square_of(z);
+    int k = first_bin_[square];
+    while (k < first_bin_[square + 1] && knots_[k + 1] <= z) ++k;
+    return k + std::clamp((z - knots_[k]) / (knots_[k + 1] - knots_[k]), 0.0, 1.0);
+  }
+
+  double centre_, spread_;
+  std::vector<double> knots_;
+  std::array<std::uint8_t, kSquares + 1> first_bin_{};
 };
 
 }  // namespace fastmlp

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from .. import _state
-from .._arguments import number
+from .._arguments import flag, number
 from .._estimators import as_sample_weight, keeps_state_on_error
 from .._files import write
 from .._network import Network
@@ -23,6 +23,7 @@ from ._features import basis_for
 from ._frames import read_table
 from ._member import Fold, Study
 from ._recipes import recipes_for
+from ._student import distil
 from ._tasks import Classification, Task
 
 _FOLDS = 5
@@ -41,6 +42,7 @@ class Run(NamedTuple):
 class BaseTabular(BaseEstimator):  # type: ignore[misc]
     effort: float = 1.0
     time_limit: float | None = None
+    compact: bool = True
     categorical_features: Any = None
     random_state: Any = None
     device: str = "cpu"
@@ -79,6 +81,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         limit = (
             math.inf if self.time_limit is None else number("time_limit", self.time_limit, above=0)
         )
+        compact = flag("compact", self.compact)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
@@ -113,7 +116,18 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
             )
             self._ensembles = {"members": trained.ensemble}
             self._finish(Run(study, trained, random, started + limit))
+            # Under a tight limit, all of the time has gone into accuracy.
+            if compact and time.monotonic() - started < 0.75 * limit:
+                self._ensembles["members"] = distil(
+                    study, trained, random, started + 0.95 * limit, self.verbose
+                )
         return self
+
+    @property
+    def n_networks_(self) -> int:
+        """How many networks a prediction runs."""
+        self._check_fitted()
+        return len(self._ensembles["members"].networks)
 
     def _usable_rows(
         self, count: int, y: TableLike, weights: TableLike, suffix: str

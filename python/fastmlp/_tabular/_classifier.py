@@ -17,6 +17,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
 
     effort : how long each network trains, as a factor on the default. More is slower and better.
     time_limit : seconds that `fit` may take. Training is shortened to fit them.
+    compact : replaces the ensemble with one network, if that adds under 2% to the loss.
     categorical_features : columns (names, positions or a mask) to take as categories.
     class_weight : "balanced", or a dict from labels to weights.
     random_state : makes the fit repeatable, unless the time limit cuts in.

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,24 @@ _DECORATED = re.compile(r"[-+(]?[$€£¥]?\s?[-+]?\d[\d.,' \u00a0]*\s?([%$€£
 _OTHER_DATE = re.compile(r"\d{1,4}([/.-])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T]\d.*)?")
 
 
-def _count(name: str, values: Numbers) -> Counter[Any]:
+def _cells(values: Numbers) -> list[Any]:
+    cells: list[Any] = list(values) if values.dtype.kind == "M" else values.tolist()
+    return cells
+
+
+class _Memo(dict[Any, float | None]):
+    def __init__(self, parse: Callable[[Any], float | None]) -> None:
+        self._parse = parse
+
+    def __missing__(self, cell: Any) -> float | None:
+        return self.setdefault(cell, self._parse(cell))
+
+
+@contextmanager
+def _naming_column(name: str) -> Iterator[None]:
+    """Around code that hashes cells."""
     try:
-        return Counter(values.tolist() if values.dtype.kind != "M" else values)
+        yield
     except TypeError as error:
         raise TypeError(
             f"column {name!r}: each cell's argument must be a string, a number or a date ({error})"
@@ -36,15 +52,16 @@ class Column:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def read(self, values: Numbers) -> Floats:
+    def read(self, raw: RawColumn) -> Floats:
         """Each distinct value is parsed once."""
-        parsed = {cell: self.parse(cell) for cell in _count(self.name, values)}
-        cells = values.tolist() if values.dtype.kind != "M" else values
-        numbers = [parsed[cell] if cell in parsed else self.parse(cell) for cell in cells]
+        cells, parsed = _cells(raw.values), _Memo(self.parse)
+        with _naming_column(self.name):
+            numbers = np.fromiter(map(parsed.__getitem__, cells), np.float64, len(cells))
         if None in parsed.values():
-            row = numbers.index(None)
+            cells = cells if raw.codes is None else raw.values[raw.codes].tolist()
+            row = next(row for row, cell in enumerate(cells) if parsed[cell] is None)
             raise self.refusal(cells[row], row)
-        return np.array(numbers, np.float64)
+        return numbers if raw.codes is None else numbers[raw.codes]
 
     def refusal(self, cell: Any, row: int) -> ValueError:
         return ValueError(
@@ -59,16 +76,17 @@ class NumberColumn(Column):
     kind, expected = "number", "finite numbers or missing values"
     parse = staticmethod(as_number)
 
-    def read(self, values: Numbers) -> Floats:
-        return values if values.dtype.kind in "fiub" else super().read(values)
+    def read(self, raw: RawColumn) -> Floats:
+        return raw.values if raw.values.dtype.kind in "fiub" else super().read(raw)
 
 
 class DateColumn(Column):
     kind, expected = "date", "dates"
     parse = staticmethod(as_timestamp)
 
-    def read(self, values: Numbers) -> Floats:
-        return np.asarray(timestamps(values)) if values.dtype.kind == "M" else super().read(values)
+    def read(self, raw: RawColumn) -> Floats:
+        is_parsed = raw.values.dtype.kind == "M"
+        return np.asarray(timestamps(raw.values)) if is_parsed else super().read(raw)
 
 
 class CategoryColumn(Column):
@@ -105,7 +123,8 @@ def guess_column(name: str, raw: RawColumn, is_category: bool) -> Column:
     is_category |= raw.is_declared_category
     if values.dtype.kind != "O" and not is_category:
         return DateColumn(name) if values.dtype.kind == "M" else NumberColumn(name)
-    counts = _count(name, values)
+    with _naming_column(name):
+        counts = Counter(_cells(values))
     if not is_category:
         present = [cell for cell in counts if not is_missing(cell)]
         # Text such as "none" and "unknown" may be all that a column says.

@@ -12,12 +12,13 @@ from .._arguments import choice, integer
 from .._types import Floats, TableLike
 from ._columns import CategoryColumn, Column, DateColumn, NumberColumn, guess_column, rebuild_column
 from ._features import DATE_VIEWS, VIEWS, Feature, number_feature
-from ._frames import RawTable, is_one_row, read_table
+from ._frames import RawTable, as_plain_numbers, is_one_row, read_table
 
 
 class Encoder:
     def __init__(self, columns: list[Column], features: list[Feature], named: bool) -> None:
         self.columns, self.features, self.named = columns, features, named
+        self._names = [column.name for column in columns]
         self._core = _core.TableEncoder([feature.encoder() for feature in features])
         self._sources = np.array([feature.column for feature in features])
         self._views = [(i, VIEWS[f.view]) for i, f in enumerate(features) if f.view != "value"]
@@ -34,21 +35,18 @@ class Encoder:
         numbers = np.empty((table.rows, table.width), order="F")
         for i, name in enumerate(names):
             raw = table.column(i)
-            columns.append(
-                column := guess_column(name, raw._replace(values=raw.values[rows]), i in forced)
-            )
-            numbers[:, i] = column.read(raw.values)
+            column = guess_column(name, raw.only(rows), i in forced)
+            columns.append(column)
+            numbers[:, i] = column.read(raw)
             _refuse_infinity(columns[-1:], numbers[:, i : i + 1])
             values = numbers[rows, i]
             if isinstance(column, CategoryColumn):
-                features += [Feature(i, categories=len(column.categories) + 1)] * bool(
-                    np.ptp(values)
-                )
+                if np.ptp(values):
+                    features.append(Feature(i, categories=len(column.categories) + 1))
                 continue
             views = DATE_VIEWS if isinstance(column, DateColumn) else ["value"]
-            features += filter(
-                None, (number_feature(i, view, VIEWS[view](values)) for view in views)
-            )
+            candidates = [number_feature(i, view, VIEWS[view](values)) for view in views]
+            features += filter(None, candidates)
         # With nothing to go by, a network still needs an input in order to learn the average.
         encoder = cls(
             columns, features or [Feature(0, "nothing", categories=1)], table.names is not None
@@ -63,7 +61,7 @@ class Encoder:
         return self._encode(numbers)
 
     def _read_quickly(self, X: TableLike) -> Floats | None:
-        """For a plain array or a single row. None leaves all else, errors too, to `_read`."""
+        """For plain numbers or a single row. None leaves all else, errors too, to `_read`."""
         columns = self.columns
         if type(X) is np.ndarray and X.shape[1:] == (len(columns),):
             if self._all_numbers and X.dtype.kind in "fiub":
@@ -77,7 +75,7 @@ class Encoder:
             except KeyError:
                 return None
         else:
-            return None
+            return as_plain_numbers(X, self._names) if self._all_numbers else None
         numbers = [column.parse(cell) for column, cell in zip(columns, cells, strict=True)]
         return None if None in numbers else np.array([numbers])
 
@@ -96,7 +94,7 @@ class Encoder:
             )
         numbers = np.empty((table.rows, len(positions)), order="F")
         for i, (column, place) in enumerate(zip(self.columns, positions, strict=True)):
-            numbers[:, i] = column.read(table.column(place).values)
+            numbers[:, i] = column.read(table.column(place))
         return numbers
 
     def _encode(self, numbers: Floats) -> Floats:

@@ -58,7 +58,7 @@ def train_ensemble(
     groups = [
         [Member(study, r, fold, int(random.integers(2**31))) for fold in folds] for r in recipes
     ]
-    _train_side_by_side([member for group in groups for member in group], study, deadline, verbose)
+    train_side_by_side([member for group in groups for member in group], study, deadline, verbose)
 
     held, position = np.unique(np.concatenate([fold.held for fold in folds]), return_inverse=True)
     counts = np.bincount(position)[:, None]
@@ -84,12 +84,11 @@ def train_ensemble(
     return Trained(Ensemble(networks), held, np.tensordot(weights[kept], candidates[kept], 1))
 
 
-def _train_side_by_side(
+def train_side_by_side(
     members: list[Member], study: Study, deadline: float, verbose: bool | None
 ) -> None:
-    members = sorted(
-        members, key=lambda member: -member.cost
-    )  # short ones fill the gaps at the end
+    # Short ones go last, and fill the gaps at the end.
+    members = sorted(members, key=lambda member: -member.cost)
     costs = {member: member.cost for member in members}
     total, threads = sum(costs.values()), min(_core.thread_count(), len(members))
 

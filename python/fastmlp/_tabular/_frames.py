@@ -7,12 +7,21 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._types import Numbers, TableLike
+from .._types import Indices, Numbers, TableLike
+
+_MANY_ROWS = 2000  # from which it pays to have a frame's library find the distinct texts
 
 
 class RawColumn(NamedTuple):
     values: Numbers  # numbers, datetime64, or objects
     is_declared_category: bool = False
+    codes: Indices | None = (
+        None  # if set, `values` are the distinct ones, and these pick each row's
+    )
+
+    def only(self, rows: Indices) -> "RawColumn":
+        chosen = rows if self.codes is None else self.codes[rows]
+        return RawColumn(self.values[chosen], self.is_declared_category)
 
 
 class RawTable(NamedTuple):
@@ -24,8 +33,14 @@ class RawTable(NamedTuple):
 
 def _from_series(series: Any) -> RawColumn:
     dtype = series.dtype
-    if dtype in (nw.Categorical, nw.Enum):
-        return RawColumn(np.array(series.to_list(), object), True)
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        if len(series) < _MANY_ROWS or not series.implementation.is_polars():
+            return RawColumn(np.array(series.to_list(), object), dtype != nw.String)
+        texts, polars = series.to_native(), nw.dependencies.get_polars()
+        distinct = texts.drop_nulls().unique().cast(polars.String)
+        codes = texts.cast(polars.Enum(distinct)).to_physical().cast(polars.Int64).fill_null(-1)
+        cells = [*distinct, None]
+        return RawColumn(np.array(cells, object), dtype != nw.String, codes.to_numpy())
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_integer() and series.null_count():  # as floats, long identifiers would be rounded
@@ -38,10 +53,31 @@ def _plain(values: Numbers) -> Numbers:
         raise ValueError("Complex data not supported: X must hold real numbers, text or dates")
     if values.dtype.kind == "m":
         return np.asarray(values / np.timedelta64(1, "s"))
-    return values if values.dtype.kind in "fiubM" else values.astype(object)
+    return values if values.dtype.kind in "fiubM" else values.astype(object, copy=False)
+
+
+def _from_pandas(frame: Any) -> RawTable:
+    """Plain columns go around narwhals, which takes as long for each as 100 rows' prediction."""
+    names, pandas = frame.columns.tolist(), nw.dependencies.get_pandas()
+
+    def column(i: int) -> RawColumn:
+        series = frame[names[i]]
+        is_declared = isinstance(series.dtype, pandas.CategoricalDtype)
+        is_text = isinstance(series.dtype, pandas.StringDtype)
+        if is_declared or (is_text and len(series) >= _MANY_ROWS):
+            codes, distinct = series.values.factorize()  # missing is -1
+            return RawColumn(np.fromiter([*distinct.tolist(), None], object), is_declared, codes)
+        if is_text or isinstance(series.dtype, np.dtype):
+            return RawColumn(_plain(np.asarray(series.values)))
+        return _from_series(nw.from_native(series, series_only=True))
+
+    return RawTable(len(frame), len(names), names, column)
 
 
 def _from_frame(frame: Any) -> RawTable:
+    if nw.dependencies.is_pandas_dataframe(frame):
+        return _from_pandas(frame)
+    frame = nw.from_native(frame, eager_only=True)
     names = frame.columns
     return RawTable(
         len(frame), len(names), names, lambda i: _from_series(frame.get_column(names[i]))
@@ -81,6 +117,21 @@ def _from_array(X: TableLike) -> RawTable:
     return RawTable(len(array), array.shape[1], None, lambda i: RawColumn(_plain(array[:, i])))
 
 
+def as_plain_numbers(X: TableLike, names: list[str]) -> Numbers | None:
+    """All of a frame at once, if it has just these columns and they hold only numbers."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        is_plain = X.columns.tolist() == names and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes.tolist())
+        )
+    else:
+        is_plain = (
+            nw.dependencies.is_polars_dataframe(X)
+            and X.columns == names
+            and all(dtype.is_float() for dtype in set(X.dtypes))
+        )
+    return X.to_numpy() if is_plain else None
+
+
 def is_one_row(X: Mapping[Any, Any]) -> bool:
     first = next(iter(X.values()), None)
     return isinstance(first, str | bytes) or not hasattr(first, "__len__")
@@ -97,7 +148,7 @@ def read_table(X: TableLike) -> RawTable:
         names = getattr(X, "column_names", None) or getattr(X, "columns", ())
         if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
             raise ValueError(f"X must have distinct column names, got {repeated} more than once")
-        table = _from_frame(nw.from_native(X, eager_only=True))
+        table = _from_frame(X)
     else:
         table = _from_array(X)
     if table.width == 0:

@@ -111,7 +111,7 @@ class Member:
 
     def _is_past_its_best(self) -> bool:
         errors = [checkpoint.error for checkpoint in self.checkpoints]
-        if len(errors) < 6:
+        if len(errors) < 6 or not self.recipe.may_overfit:
             return False
         return min(errors[-3:]) > min(errors) + 0.04 * abs(min(errors))
 

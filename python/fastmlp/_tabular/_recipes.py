@@ -27,9 +27,11 @@ class Recipe:
     label_smoothing: float = 0.05
     epochs: int = 32
     least_steps: int = 1600
+    most_batch_rows: int = 256
+    may_overfit: bool = True
 
     def batch_size(self, rows: int) -> int:
-        wanted = min(max(rows // 32, 32), 256)
+        wanted = min(max(rows // 32, 32), self.most_batch_rows)
         return math.ceil(rows / max(round(rows / wanted), 1))
 
     def length(self, rows: int, effort: float) -> int:
@@ -90,4 +92,20 @@ def recipes_for(classifies: bool) -> list[Recipe]:
 # Learns how large the errors of a regression are, for its intervals.
 SPREAD = Recipe(
     "silu", 32, 2, 0.008, bin_gain=0.1, scale_gain=20, curve_decay=30, epochs=12, least_steps=500
+)
+
+# For imitating an ensemble, whose outputs have no noise to guard against.
+STUDENT = Recipe(
+    "silu",
+    128,
+    2,
+    0.008,
+    bin_gain=0.4,
+    scale_gain=30,
+    curve_decay=0.2,
+    dropout=0,
+    label_smoothing=0,
+    epochs=8,
+    most_batch_rows=128,
+    may_overfit=False,
 )

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 from .._losses import CrossEntropy, Loss, Poisson, SquaredError
 from .._types import Floats, Indices, Numbers
@@ -16,6 +17,7 @@ class Task:
     weights: Floats  # with a mean of 1
     outputs: int
     head: ClassVar[str]
+    temperature: ClassVar[float] = 1.0  # what the raw outputs are to be multiplied by
 
     def loss(self, label_smoothing: float) -> Loss:
         raise NotImplementedError
@@ -26,6 +28,18 @@ class Task:
 
     def judge(self, z: Floats, rows: Indices) -> float:
         return self.error(z, rows)[0]
+
+    def imitation(self, z: Floats) -> "Task":
+        """The task of giving the raw outputs `z`."""
+        raise NotImplementedError
+
+    def losses(self, z: Floats, rows: Indices) -> Floats:
+        """The mean loss for each target."""
+        return np.array([self.error(z, rows)[0]])
+
+    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
+        """What `z` adds to `losses` where `truth` are the best raw outputs."""
+        raise NotImplementedError
 
     def blend(self, candidates: Floats, rows: Indices) -> Floats:
         """The weights, none negative, of the best sum of the candidates' outputs."""
@@ -65,6 +79,24 @@ class Classification(Task):
         """At the best of a few temperatures, since the blend will set one anyway."""
         return min(self.error(z * factor, rows)[0] for factor in (0.55, 0.75, 1.0, 1.3, 1.7))
 
+    def imitation(self, z: Floats) -> Task:
+        return _Imitation(
+            softmax(z / _Imitation.temperature, axis=1), np.ones(len(z)), self.outputs
+        )
+
+    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
+        logs = log_softmax(truth.astype(np.float64), axis=1)
+        return np.array([np.sum(np.exp(logs) * (logs - log_softmax(z, axis=1))) / len(z)])
+
+
+class _Imitation(Classification):
+    """y holds rows of probabilities, softened so that the unlikely classes count too."""
+
+    temperature = 2.0
+
+    def judge(self, z: Floats, rows: Indices) -> float:
+        return float(-np.sum(self.y[rows] * log_softmax(z, axis=1)) / len(z))
+
 
 class Regression(Task):
     head = "linear"
@@ -76,6 +108,15 @@ class Regression(Task):
         miss = z - self.y[rows]
         weighted = self._shares(rows) * miss
         return float((weighted * miss).sum()), 2 * weighted
+
+    def imitation(self, z: Floats) -> Task:
+        return Regression(z, np.ones(len(z)), self.outputs)
+
+    def losses(self, z: Floats, rows: Indices) -> Floats:
+        return np.asarray((self._shares(rows) * (z - self.y[rows]) ** 2).sum(axis=0))
+
+    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
+        return np.asarray(((z - truth) ** 2).mean(axis=0))
 
 
 class Spread(Task):
