@@ -82,6 +82,15 @@ def test_activations_are_accurate_over_their_range(name, dtype):
         np.testing.assert_allclose(actual, expected(z.astype(float)), tolerance, slack * tolerance)
 
 
+def test_the_exponential_keeps_its_precision_to_both_ends(dtype):
+    limits = np.finfo(dtype)
+    z = np.linspace(np.log(limits.tiny) + 1, np.log(limits.max) - 1, 20_001).astype(dtype)
+    np.testing.assert_allclose(
+        fm.activations.exp(z), np.exp(z.astype(np.longdouble)), 2 * limits.eps
+    )
+    assert fm.activations.exp(np.array([-limits.max, limits.max])).tolist() == [0, np.inf]
+
+
 def test_tanh_keeps_its_precision_near_zero(dtype):
     z = np.geomspace(1e-30, 1, 500).astype(dtype)
     np.testing.assert_allclose(fm.activations.tanh(z), np.tanh(z), 4 * np.finfo(dtype).eps)

@@ -29,6 +29,7 @@ def _restore_threads():
         ([fm.Dense(128, "relu"), fm.Dropout(0.1), fm.Dense(128, "relu")], 256),
         ([fm.Dense(700, "relu"), fm.LayerNorm(), fm.Dense(500, "gelu"), fm.Dropout(0.1)], 193),
         ([fm.Dense(900, "relu"), fm.Dense(900, "relu")], 3),
+        ([fm.Dense(1100, "relu"), fm.Dense(1100, "silu")], 70),
         ([fm.Dense(600), fm.BatchNorm(), fm.Activation("relu"), fm.Dense(1), fm.Dense(300)], 400),
         ([fm.Dense(16, "tanh")], "full"),
     ],
@@ -98,3 +99,31 @@ def test_any_sparse_format(layout):
     X = scipy.sparse.random(40, 300, 0.05, "csr", random_state=0)
     net = fm.Network([300, 9, 2], device=DEVICE, seed=0)
     np.testing.assert_array_equal(net.predict(X.asformat(layout)), net.predict(X))
+
+
+@pytest.mark.parametrize("batch_size", [5, "full"])
+def test_brief_epochs_that_run_together_equal_watched_ones(batch_size):
+    X = np.random.default_rng(0).standard_normal((23, 3))
+    layers = [fm.Dense(4, "tanh"), fm.Dropout(0.2), fm.Dense(1)]
+    nets = [fm.Network.from_layers(3, layers, device=DEVICE, seed=0) for _ in range(2)]
+    together, watched = (
+        net.fit(X, X[:, 0], 9, batch_size, schedule=[fm.WarmUp(2), fm.Cosine()], callbacks=calls)
+        for net, calls in zip(nets, [[], lambda *_: None], strict=True)
+    )
+    assert_same_bits(*nets)
+    assert together.loss == watched.loss
+    assert [net.epoch for net in nets] == [9, 9]
+
+
+def test_epochs_before_a_failure_are_counted():
+    calls = iter(range(4))
+
+    def loss(prediction, y):
+        if next(calls) == 3:
+            raise KeyError("enough")
+        return 1.0, prediction - y
+
+    net = fm.Network([1, 1], device=DEVICE)
+    with pytest.raises(KeyError):
+        net.fit([[1.0]], [1.0], 9, loss=loss)
+    assert net.epoch == 3

@@ -62,6 +62,20 @@ def test_any_layout_gives_the_clean_result(layout, columns):
     np.testing.assert_array_equal(np.asarray(held[0], np.float32), X)
 
 
+@pytest.mark.parametrize("columns", [1, 3, 17, 40])
+@pytest.mark.parametrize("order", "CF")
+def test_cells_around_a_slice_are_never_taken_in(order, columns):
+    around = np.full((700, 45), np.nan, np.float32, order)
+    X = around[3:-3, 2 : 2 + columns]
+    X[:] = np.random.default_rng(0).standard_normal(X.shape)
+    for hidden in (1, 6, 40):
+        clean, other = (network([columns, hidden, 1]) for _ in range(2))
+        clean.fit(X.astype(float), X[:, 0], 2, 300, shuffle=False)
+        other.fit(X, X[:, 0], 2, 300, shuffle=False)
+        assert_same_bits(other, clean)
+        np.testing.assert_array_equal(other.predict(X), clean.predict(X.astype(float)))
+
+
 def test_booleans_and_every_half_precision_number():
     net = network([1, 1])
     net.weights[0] = [[1]]

@@ -117,21 +117,23 @@ py::array flat(const py::object& owner, const std::string& name) {
   return py::array_t<T>(engine.network.flat_size(), data, owner);
 }
 
-// The step count and copies of some flat buffers, all from between the same two steps.
+// The step count and, for some flat buffers, a copy of each tensor: all from between the same two
+// steps.
 template <class T>
 py::tuple snapshot(const py::object& owner, const std::vector<std::string>& names) {
   Engine<T>& engine = owner.cast<Engine<T>&>();
-  py::list copies;
-  std::vector<std::pair<void*, const void*>> transfers;
+  std::vector<std::vector<py::array>> copies;
+  std::vector<std::pair<Matrix<const T>, T*>> transfers;
   for (const std::string& name : names) {
-    py::array copy = new_array<T>({engine.network.flat_size()});
-    transfers.emplace_back(copy.mutable_data(), flat<T>(owner, name).data());
-    copies.append(copy);
+    const auto* source = static_cast<const T*>(flat<T>(owner, name).data());
+    auto& arrays = copies.emplace_back();
+    for (const Tensor& tensor : engine.network.tensors()) {
+      arrays.push_back(new_array<T>({tensor.rows, tensor.cols}));
+      transfers.emplace_back(tensor.in(source), static_cast<T*>(arrays.back().mutable_data()));
+    }
   }
   const Index step = engine.ask(WeightsLock::read, [&](Heartbeat&) {
-    for (const auto& [to, from] : transfers) {
-      engine.network.backend.device.copy(to, from, engine.network.flat_size() * sizeof(T));
-    }
+    for (const auto& [from, to] : transfers) copy_to_host(engine.network.backend, from, to);
     return engine.trainer.step;
   });
   return py::make_tuple(step, copies);

@@ -49,6 +49,14 @@ class StagedOutput {
   Buffer<T> copy_;
 };
 
+// Without the padding.
+template <class T>
+void copy_to_host(Backend<T>& backend, Matrix<const T> from, T* to) {
+  const StagedOutput<T> out(backend.device, {to, from.cols}, from.rows * from.cols);
+  backend.run(Scatter<T>{from, out.from_row(0)});
+  out.download();
+}
+
 // Throws unless the structure is sound and the values are finite. Reads host memory.
 template <class T>
 void check_sparse(const SparseArray<T>& array);

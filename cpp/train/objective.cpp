@@ -63,10 +63,7 @@ void Objective<T>::apply_custom(const LossBlock<T>& block) const {
   const Index rows = block.outputs.rows, cols = block.outputs.cols;
   const auto fetch = [&](Matrix<const T> from) {
     std::vector<T> host(from ? from.rows * from.cols : 0);
-    if (!from) return host;
-    const StagedOutput<T> out(device, {host.data(), from.cols}, std::ssize(host));
-    backend_.run(Scatter<T>{from, out.from_row(0)});
-    out.download();
+    if (from) copy_to_host(backend_, from, host.data());
     return host;
   };
   const auto outputs = fetch(block.outputs), targets = fetch(block.targets);

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -69,13 +70,23 @@ class Model:
 
     def split(self, flat: Floats) -> dict[str, Floats]:
         """Views of the tensors in a flat buffer, without its padding."""
+        return self._by_key(
+            flat[start : start + rows * stride].reshape(rows, stride)[:, :cols]
+            for _, _, start, rows, cols, stride in self.engine.tensors()
+        )
+
+    def snapshot(self, *buffers: str) -> tuple[int, list[dict[str, Floats]]]:
+        """The step count, and copies of these buffers' tensors from between the same two steps."""
+        step, copies = self.engine.snapshot(buffers)
+        return step, list(map(self._by_key, copies))
+
+    def _by_key(self, matrices: Iterable[Floats]) -> dict[str, Floats]:
         nodes = {node.spec_index: node for node in self.architecture.nodes if node.shapes}
-        views = {}
-        for spec_index, name, start, rows, cols, stride in self.engine.tensors():
+        tensors = {}
+        for (spec_index, name, *_), matrix in zip(self.engine.tensors(), matrices, strict=True):
             node = nodes[spec_index]
-            view = flat[start : start + rows * stride].reshape(rows, stride)[:, :cols]
-            views[node.key(name)] = view if len(node.shapes[name]) == 2 else view[0]
-        return views
+            tensors[node.key(name)] = matrix if len(node.shapes[name]) == 2 else matrix[0]
+        return tensors
 
     def of_dense(self, tensors: dict[str, Floats], name: str) -> list[Floats]:
         return [tensors[node.key(name)] for node in self.architecture.dense]

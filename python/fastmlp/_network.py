@@ -217,7 +217,9 @@ class Network:
             return result
         X, one_row = as_inputs(self._model, X)
         if out is None:
-            return _inference.delivered(_inference.predict(self._model, X), one_row)
+            result = self._try_predict(X)
+            result = _inference.predict(self._model, X) if result is None else result
+            return _inference.delivered(result, one_row)
         shape = (self.n_outputs,) if one_row else (X.shape[0], self.n_outputs)
         _inference.predict(self._model, X, as_output(self._model, out, shape))
         return out

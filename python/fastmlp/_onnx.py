@@ -22,7 +22,7 @@ class _Graph:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.single = model.dtype == np.float32
-        self.tensors = model.split(model.engine.snapshot(["parameters"])[1][0])
+        _, (self.tensors,) = model.snapshot("parameters")
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 

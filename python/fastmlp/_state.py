@@ -71,15 +71,14 @@ def capture(model: Model, with_optimizer: bool) -> State:
         )
         optimizer = {"kind": model.optimizer_kind, "epoch": model.epoch, "averaged": averaged}
     names = [name for name in _stores(optimizer) if name != "unaveraged"]
-    step, (parameters, *moments) = model.engine.snapshot(["parameters", *names])
-    flats = dict(zip(names, moments, strict=True))
+    step, (tensors, *moments) = model.snapshot("parameters", *names)
+    stores = dict(zip(names, moments, strict=True))
     if optimizer:
         optimizer["step"] = step
         if optimizer["averaged"] and unaveraged is not None:
-            flats["unaveraged"] = unaveraged
-    tensors = model.split(parameters)
-    for store, flat in flats.items():
-        tensors |= {f"{store}.{key}": view for key, view in model.split(flat).items()}
+            stores["unaveraged"] = {k: view.copy() for k, view in model.split(unaveraged).items()}
+    for store, copies in stores.items():
+        tensors |= {f"{store}.{key}": tensor for key, tensor in copies.items()}
     description = {
         "version": FORMAT_VERSION,
         "kind": "network",
@@ -90,7 +89,7 @@ def capture(model: Model, with_optimizer: bool) -> State:
         "feature_names": model.feature_names,
         "optimizer": optimizer,
     }
-    return State(description, {key: np.ascontiguousarray(view) for key, view in tensors.items()})
+    return State(description, tensors)
 
 
 def check_version(description: dict[str, Any]) -> None:

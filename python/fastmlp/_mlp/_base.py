@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: input checks, and the course of a fit."""
+"""What the classifier and the regressor share: the course of a fit."""
 
 import operator
 import warnings
@@ -11,27 +11,18 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
-from sklearn.utils.validation import validate_data
 
-from .._arrays import refuse_masked
 from .._estimators import as_sample_weight, keeps_state_on_error
 from .._examples import Examples, Goal, make_examples
 from .._optimizers import LBFGS
 from .._solvers import DivergenceError, LbfgsSolver, StepSettings, StepSolver
-from .._sources import is_mapped
 from .._stopping import BestWeights
 from .._types import Floats, Numbers, TableLike
+from ._input import InputReader, Validation
 from ._pacing import Pacing
 from ._settings import ParameterError
-from ._weights import FittedWeights
 
 _AUTO_BATCH_ROWS = 200
-_FLOATS = [np.float64, np.float32]
-
-
-class Validation(NamedTuple):
-    examples: Examples
-    score_weights: Floats | None  # without the class weights
 
 
 class _Prepared(NamedTuple):
@@ -48,7 +39,7 @@ def has_step_solver(estimator: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
+class BaseMLP(InputReader, BaseEstimator):  # type: ignore[misc]
     _prepared: _Prepared | None = None
     _pacing: Pacing
     loss_curve_: list[float]
@@ -63,27 +54,11 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
 
     # What the two estimators do differently.
 
-    def _learn_targets(self, y: Numbers, first: bool, partial: bool) -> int:
-        """Notes what y says about the task, and returns the network's outputs."""
-        raise NotImplementedError
-
-    def _encode(self, y: Numbers) -> Numbers:
-        raise NotImplementedError
-
-    def _goal(self) -> Goal:
-        raise NotImplementedError
-
-    def _split(self, examples: Examples) -> tuple[Examples, Examples]:
-        raise NotImplementedError
-
     def _validation_score(self, y: Numbers, outputs: Floats, weights: Floats | None) -> float:
         raise NotImplementedError
 
     def _decode(self, y: Numbers) -> Numbers:
         return y[:, 0] if y.shape[1] == 1 else y
-
-    def _class_weighted(self, examples: Examples, training_y: Numbers) -> Examples:
-        return examples
 
     def _loss_offset(self, examples: Examples) -> float:
         return 0.0
@@ -91,39 +66,6 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
     def _loss_unit(self, y: Numbers) -> float:
         """What a validation loss is measured in before it is held against `tol`."""
         return 1.0
-
-    # Input
-
-    def _is_plain(self, X: TableLike) -> bool:
-        return (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and len(X) > 0
-            and "feature_names_in_" not in self.__dict__
-        )
-
-    def _checked_x(self, X: TableLike, reset: bool = False) -> Any:
-        """The core checks the cells, and names the one that is not finite."""
-        refuse_masked("X", X)
-        order = "C" if reset and hasattr(X, "columns") else None  # shuffled rows are read faster
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=_FLOATS,
-            order=order,
-            ensure_all_finite=False,
-        )
-
-    def _checked_y(self, y: TableLike) -> Numbers:
-        raise NotImplementedError
-
-    def _outputs(self, X: TableLike) -> Floats:
-        network = self.network_
-        if self._is_plain(X) and (result := network._try_predict(X)) is not None:
-            return result
-        return network.predict(self._checked_x(X))
 
     def _check_all_settings(self) -> None:
         try:
@@ -142,28 +84,13 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
     ) -> Examples:
         self._check_all_settings()
         first = not self.__sklearn_is_fitted__() or not (partial or self.warm_start)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        X, y = self._checked_x(X, reset=first), self._checked_y(y)
-        outputs = self._learn_targets(y, first, partial)
-        if first:
-            self._start_network(X.shape[1], outputs, X.dtype)
-        else:
-            self._follow_settings()
+        examples = self._read_examples(X, y, sample_weight, first, partial)
+        self.n_layers_ = self.network_.n_layers + 1
         if first or "t_" not in self.__dict__:
             self.t_, self.loss_curve_, self._pacing = 0, [], Pacing()
             self.validation_scores_ = self.validation_loss_curve_ = None
             self.best_loss_ = self.best_validation_score_ = None
-        self.n_layers_, self.n_outputs_ = self.network_.n_layers + 1, outputs
-        weights = as_sample_weight(sample_weight, X.shape[0], may_be_zero=partial)
-        examples = make_examples(self.network_._model, self._goal(), X, self._encode(y), weights)
-        if not is_mapped(X):
-            examples.check()
         return examples
-
-    # Training
 
     def fit(
         self,
@@ -200,33 +127,6 @@ class BaseMLP(FittedWeights, BaseEstimator):  # type: ignore[misc]
                 stacklevel=2,
             )
         return self
-
-    def _with_validation(
-        self, train: Examples, X: TableLike, y: TableLike, weights: TableLike
-    ) -> tuple[Examples, Validation | None]:
-        held = None
-        if (X is None) != (y is None) or (X is None and weights is not None):
-            raise ValueError("X_val and y_val must be given together")
-        if X is not None:
-            X, y = self._checked_x(X), self._encode(self._checked_y(y))
-            weights = as_sample_weight(weights, X.shape[0], "sample_weight_val")
-            held = make_examples(train.model, train.goal, X, y, weights, "validation ")
-            held.check()
-        elif self.early_stopping:
-            train, held = self._split(train)
-        if held and held.rows < 2:
-            raise ValueError(
-                f"The validation set is too small: it needs 2 rows, and has {held.rows}. Raise "
-                "validation_fraction, or pass more rows"
-            )
-        labels = train.chosen(train.y)
-        train = self._class_weighted(train, labels).with_unit_weights()
-        if held is None:
-            return train, None
-        score_weights = None if held.weights is None else held.chosen(held.weights)
-        return train, Validation(
-            self._class_weighted(held, labels).with_unit_weights(), score_weights
-        )
 
     def _step_solver(self, examples: Examples) -> StepSolver:
         batch_size = _AUTO_BATCH_ROWS if self.batch_size == "auto" else int(self.batch_size)

@@ -72,7 +72,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 
     def predict_proba(self, X: TableLike) -> Floats:
         """One column for each of `classes_`."""
-        outputs = self._outputs(X)
+        return self._probabilities(self._outputs(X))
+
+    def _probabilities(self, outputs: Floats) -> Floats:
         if outputs.shape[1] > 1:
             return outputs
         if len(self.classes_) == 1:
@@ -83,14 +85,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         """Computed from the logits, so it stays finite where a probability rounds to zero."""
         model = self.network_._model
         last = model.architecture.top[-1]
-        (z,) = tap_values(model, as_inputs(model, self._checked_x(X))[0], [(last.z, last.outputs)])
+        taps = [(last.z, last.outputs), (last.a, last.outputs)]
+        z, outputs = tap_values(model, as_inputs(model, self._checked_x(X))[0], taps)
         if self.out_activation_ == "softmax":
             logs = scipy.special.log_softmax(z, axis=1)
         else:
             has_both = len(self.classes_) == 2 and not self._multilabel
             logs = scipy.special.log_expit(np.hstack([-z, z]) if has_both else z)
         # Large probabilities keep their own logarithm, so that the two methods rank classes alike.
-        probabilities = self.predict_proba(X)
+        probabilities = self._probabilities(outputs)
         return np.asarray(np.log(probabilities, out=logs, where=probabilities > 0.5))
 
     _has_sparse_labels = False  # if y was sparse, so are the predictions
