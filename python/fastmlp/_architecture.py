@@ -7,7 +7,6 @@ usually becomes part of the layer before it.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 from ._arguments import integer
@@ -106,7 +105,7 @@ class Architecture:
 
     def activating(self, node: Node) -> Node:
         """The layer that activates the node's output before any other dense layer, or itself."""
-        for later in islice(self.nodes, node.index, None):
+        for later in map(self.nodes.__getitem__, range(node.index, len(self.nodes))):
             if later is not node and isinstance(later.layer, Dense):
                 break
             if later.activation != "linear":

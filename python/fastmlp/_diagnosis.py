@@ -1,6 +1,7 @@
 """Measures a network's dense layers on data, and names what would hamper its training."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,12 +12,19 @@ from ._arrays import take_rows
 from ._examples import Examples
 from ._inference import tap_values
 from ._layers import BatchNorm, Embedding, LayerNorm
-from ._types import Floats, SparseRows
+from ._model import Model
+from ._types import Floats, Numbers, SparseRows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ROWS = 4096
+_MOST_CELLS = 2**24  # of activations that are held at once
+_IS_FLAT: dict[str, Callable[[Floats], Numbers]] = {
+    "relu": lambda a: a <= 0,
+    "tanh": lambda a: abs(a) > 0.99,
+    "sigmoid": lambda a: abs(a - 0.5) > 0.495,
+}
 _GRADIENT_RATIO = 1000  # between the ends of a network, beyond which one of them cannot learn
 
 
@@ -75,8 +83,8 @@ def diagnose(examples: Examples) -> Diagnosis:
     gradients = model.split(examples.loss_and_gradient(training=untrained_norm)[1])
     with np.errstate(all="ignore"):
         layers = [
-            _measure(examples, node, gradients[node.key("weight")].astype(np.float64))
-            for node in architecture.dense
+            _measure(model, node, shares, gradients[node.key("weight")].astype(np.float64))
+            for node, shares in zip(architecture.dense, _flat_shares(examples), strict=True)
         ]
         learning = [
             h
@@ -92,14 +100,24 @@ def diagnose(examples: Examples) -> Diagnosis:
     return Diagnosis(layers, findings)
 
 
-def _measure(examples: Examples, node: Node, gradient: Floats) -> LayerHealth:
-    model = examples.model
-    activating = model.architecture.activating(node)
-    (a,) = tap_values(model, examples.X, [(activating.a, activating.outputs)])
-    name = activating.activation
-    dead = (a <= 0).all(axis=0) if name == "relu" else False
-    flat = {"tanh": abs(a) > 0.99, "sigmoid": abs(a - 0.5) > 0.495}.get(name)
-    saturated = False if flat is None else flat.mean(axis=0) > 0.9
+def _flat_shares(examples: Examples) -> list[Floats]:
+    """For each dense layer's units, the share of rows that put them where they have no slope."""
+    model, rows = examples.model, np.arange(examples.rows)
+    nodes = [model.architecture.activating(node) for node in model.architecture.dense]
+    counts = [np.zeros(node.outputs) for node in nodes]
+    parts = math.ceil(len(rows) * sum(map(len, counts)) / _MOST_CELLS)
+    for part in np.array_split(rows, parts):
+        values = tap_values(model, take_rows(examples.X, part), [(n.a, n.outputs) for n in nodes])
+        for node, count, a in zip(nodes, counts, values, strict=True):
+            if node.activation in _IS_FLAT:
+                count += _IS_FLAT[node.activation](a).sum(axis=0)
+    return [count / len(rows) for count in counts]
+
+
+def _measure(model: Model, node: Node, flat_shares: Floats, gradient: Floats) -> LayerHealth:
+    name = model.architecture.activating(node).activation
+    dead = name == "relu" and flat_shares == 1
+    saturated = name != "relu" and flat_shares > 0.9
     units = np.column_stack([model.tensors[node.key("weight")].T, model.tensors[node.key("bias")]])
     distinct = len({unit.tobytes() for unit in units + 0.0})
     size = float(np.sqrt(np.mean(gradient**2)))
