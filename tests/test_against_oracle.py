@@ -204,6 +204,13 @@ def test_steps_that_are_shared_among_threads(sizes, batch_size, dtype):
     assert_trains_alike(net, X, y, loss, fm.SGD(0.002, 0.5), batch_size, l2=0.01)
 
 
+def test_a_long_step_that_takes_its_batch_whole(dtype):
+    layers = [fm.Dense(600), fm.BatchNorm(), fm.Dense(600, "tanh"), fm.Dense(3)]
+    net = fm.Network.from_layers(9, layers, dtype=dtype, device=DEVICE, seed=0)
+    X, y = inputs_for(net, 3000), targets_for(fm.SquaredError(), 3000, 3)
+    assert_trains_alike(net, X, y, fm.SquaredError(), fm.SGD(0.002, 0.5), 3000, l2=0.01)
+
+
 @pytest.mark.parametrize("name", [name for name in STACKS if name != "dropout"])
 def test_training_each_layer(name, dtype):
     net, loss = stack_network(name, dtype), fm.SquaredError()

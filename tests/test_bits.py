@@ -32,6 +32,7 @@ def _restore_threads():
         ([fm.Dense(1100, "relu"), fm.Dense(1100, "silu")], 70),
         ([fm.Dense(600), fm.BatchNorm(), fm.Activation("relu"), fm.Dense(1), fm.Dense(300)], 400),
         ([fm.Dense(16, "tanh")], "full"),
+        ([fm.Dense(500), fm.BatchNorm(), fm.Dense(500, "relu")], "full"),
     ],
 )
 def test_any_thread_count(layers, batch_size, dtype):

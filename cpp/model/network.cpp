@@ -98,14 +98,19 @@ double Network<T>::cost_per_row(const InputArray<T>& input) const {
 
 template <class T>
 void Network<T>::forward(const Pass<T>& pass, Range layers) const {
-  for (Index i = layers.begin; i < layers.end; ++i)
+  for (Index i = layers.begin; i < layers.end; ++i) {
     layer(i).forward(pass, pass.activation(after(i + 1), i));
+    if (pass.between_layers) pass.between_layers->beat();
+  }
 }
 
 template <class T>
 void Network<T>::backward(const Pass<T>& pass, Range layers) const {
   pass.apply_gate(after(layers.end));
-  for (Index i = layers.end - 1; i >= layers.begin; --i) layer(i).backward(pass);
+  for (Index i = layers.end - 1; i >= layers.begin; --i) {
+    layer(i).backward(pass);
+    if (pass.between_layers) pass.between_layers->beat();
+  }
 }
 
 template <class T>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/backend.hpp"
+#include "base/heartbeat.hpp"
 
 namespace fastmlp {
 
@@ -64,7 +65,8 @@ struct Pass {
   bool updates_statistics = false;
   const double* rates = nullptr;  // in training, each layer's factor on the rate; 0 if frozen
   Index batch_rows = 0;
-  Index first_row = 0;  // of the workspace, within the batch
+  Index first_row = 0;                  // of the workspace, within the batch
+  Heartbeat* between_layers = nullptr;  // for a block that is too long to wait for
 
   Matrix<T> view(const Slot& slot) const {
     T* base = workspace + slot.cells_before * capacity + slot.slots_before * kLine<T>;

@@ -84,13 +84,17 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
         whole, input, selection,
         data.checked() && network_.is_cheaper_than_copying() && data.input().is_plain());
     const double cost = static_cast<double>(rows.size()) * row_cost;
+    // A device that records its steps cannot be interrupted within one.
+    const bool is_long = cost > kLongRoundCost && backend.device.is_host();
+    const bool is_one_long_block = is_long && plan_.indivisible;
+    if (is_one_long_block) whole.between_layers = &heartbeat;
 
     // First meeting: blocks of rows go through every layer, forward and back.
     const Index length = plan_.indivisible
                              ? plan_.round_rows
                              : block_rows(network_, rows.size(), plan_.most_block_rows, 2 * cost);
     backend.for_blocks(ceil_div(rows.size(), length), 2 * cost, [&](Index i) {
-      if (i > 0 && cost > kLongRoundCost) heartbeat.beat();
+      if (i > 0 && is_long) heartbeat.beat();
       Pass<T> pass = whole;
       pass.rows = whole.rows.piece(i, length);
       if (!in_place) data.input().load(pass, selection, &batch.state->faults, data.checked());
@@ -110,9 +114,14 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
               .gradient(whole,
                         {*block.tensor, block.rows, gradient() + share * network_.flat_size(),
                          round > 0, ones_.data()});
-          if (round == rounds - 1) finish(block);
+          if (is_one_long_block) {
+            heartbeat.beat();
+          } else if (round == rounds - 1) {
+            finish(block);
+          }
         },
         kUpdateCost + cost / static_cast<double>(network_.flat_size()));
+    if (is_one_long_block) for_parameter_blocks(finish);
   }
 }
 
