@@ -55,8 +55,8 @@ def as_rank(library: str, rendezvous: str) -> None:
     from mpi4py import MPI
 
     comm, work = MPI.COMM_WORLD, DISTRIBUTED
-    share = work.batch // comm.size
-    X, y = work.inputs(share * STEPS), np.arange(share * STEPS) % work.sizes[-1]
+    whole = work.inputs(work.batch * STEPS), np.arange(work.batch * STEPS) % work.sizes[-1]
+    X, y = (np.array_split(array, comm.size)[comm.rank] for array in whole)
     if library == "fastmlp":
         fm.set_num_threads(1)
 
@@ -99,11 +99,13 @@ def as_rank(library: str, rendezvous: str) -> None:
         times.append(time.perf_counter() - start)
     if comm.rank == 0:
         print(min(times) / STEPS)
+    if library != "fastmlp":
+        torch.distributed.destroy_process_group()
 
 
 def distributed(folder: Path) -> None:
     mpiexec, best = Path(sysconfig.get_path("scripts"), "mpiexec"), {}
-    for turn in range(2):
+    for turn in range(4):
         for library, ranks in [("fastmlp", 1), ("fastmlp", 2), ("PyTorch DDP", 2)]:
             command = [
                 mpiexec,
