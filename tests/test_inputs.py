@@ -268,6 +268,7 @@ def test_bad_options_leave_the_network_and_its_optimizer_alone(options, message)
         (lambda: fm.Network([4]), "sizes must list"),
         (lambda: fm.Network(4), "sizes must list"),
         (lambda: fm.Network([4, 0, 1]), r"sizes\[1\] must be at least 1"),
+        (lambda: fm.Network([4, fm.Dense(2)]), "use Network.from_layers"),
         (lambda: fm.Network([4, 2.5]), r"sizes\[1\] must be an integer"),
         (lambda: fm.Network([4, 1], "rleu"), "activation must be one of"),
         (lambda: fm.Network([4, 1], output="softmax"), "use 'sigmoid'"),

@@ -59,6 +59,10 @@ class Network:
                 f"sizes must list the input's width and those of 1 to {MAX_LAYERS:,} layers, "
                 f"got {sizes!r:.80}"
             )
+        if any(isinstance(width, Layer) for width in widths):
+            raise TypeError(
+                "sizes lists widths; for layers, use Network.from_layers(inputs, layers)"
+            )
         inputs, *hidden, outputs = (integer(f"sizes[{i}]", w) for i, w in enumerate(widths))
         activation = activation_name("activation", activation)
         layers = [Dense(units, activation, init=init) for units in hidden]
