@@ -103,6 +103,13 @@ def test_losses(loss, output, outputs, weighted, dtype):
     assert_agrees_on_random_data(net, 37, loss, weights=np.arange(37) % 3 if weighted else None)
 
 
+@pytest.mark.parametrize("classes", range(2, 15))
+def test_few_classes(classes, dtype):
+    net = dense_network([6, classes], output="softmax", dtype=dtype)
+    for rows in (1, 7, 16, 41):
+        assert_agrees_on_random_data(net, rows, fm.CrossEntropy(0.1), weights=1 + np.arange(rows))
+
+
 def test_cross_entropy_with_rows_of_probabilities(dtype):
     net = dense_network([6, 11, 19], "tanh", "softmax", dtype)
     y = np.random.default_rng(0).dirichlet(np.ones(19), 23)

@@ -55,8 +55,11 @@ def test_any_thread_count(layers, batch_size, dtype):
 @cpu_only
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("sizes", [[33, 200, 170, 1], [5, 17, 3]], ids=str)
-def test_a_prediction_does_not_depend_on_the_other_rows(sizes, dtype):
-    net = fm.Network(sizes, dtype=dtype, seed=0)
+@pytest.mark.parametrize("output", ["linear", "softmax"])
+def test_a_prediction_does_not_depend_on_the_other_rows(sizes, output, dtype):
+    net = fm.Network(
+        [*sizes, 3] if output == "softmax" else sizes, output=output, dtype=dtype, seed=0
+    )
     X = inputs_for(net, 60)
     together = net.predict(X)
     np.testing.assert_array_equal([net.predict(row) for row in X], together)

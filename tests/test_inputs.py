@@ -187,6 +187,15 @@ def test_a_bad_cell_is_found_where_x_is_not_copied(value):
         net.predict(wide)
 
 
+@pytest.mark.parametrize("sizes", [[1, 1], [3, 1], [3, 40, 2], [16, 2], [17, 2]], ids=str)
+@pytest.mark.parametrize("rows", [17, 33, 70, 1100])
+def test_a_bad_cell_is_found_in_any_row(sizes, rows):
+    net, ones = network(sizes), np.ones((rows, sizes[0]), np.float32)
+    for row in {0, *range(max(rows - 40, 0), rows)}:
+        with pytest.raises(ValueError, match=f"row {row}\\b"):
+            net.predict(with_cell(ones, (row, -1), np.inf))
+
+
 LABELS = np.arange(200) % 3
 BAD_Y = [
     ("linear", 1, with_cell(Y, 199, np.nan), "y must hold finite numbers, got NaN at row 199"),

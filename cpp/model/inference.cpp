@@ -43,13 +43,15 @@ void Inference<T>::predict(const Tap<T>& tap) const {
   const StagedInput<T> staged(network, input);
   const Signal& signal = network.after(tap.depth);
   const StagedOutput<T> out(network.backend.device, tap.out, input.rows() * signal.value.cols);
+  const bool is_narrow = network.inputs() <= kLine<T>;
+  const bool shrinks = network.after(1).value.cols <= network.inputs();
   Sweep<T> sweep{.network = network,
                  .input = staged,
                  .heartbeat = heartbeat,
-                 .in_place = tap.activated && network.after(1).value.cols <= network.inputs() &&
-                             staged.is_plain()};
+                 .in_place = tap.activated && (is_narrow || shrinks) && staged.is_plain()};
   sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
-    const bool unchecked = static_cast<bool>(pass.spare_input);
+    const bool unchecked = pass.spare_input && !is_narrow;
+    if (pass.spare_input && is_narrow) staged.check_through(pass.input, pass, selection, faults);
     if (unchecked) {  // a cell that is not finite shows in the first sums, which are fewer
       const Signal& first = network.after(1);
       network.layer(0).forward(pass, {});

@@ -87,6 +87,9 @@ class StagedInput {
            x.row_bytes >= x.cols * x.col_bytes;
   }
 
+  // A vector load may reach past a row's end, which must not be the array's end.
+  Index rows_in_place() const { return array_.dense.rows - ceil_div(64, array_.dense.row_bytes); }
+
   // Makes `selection` the input of a pass that spans its whole workspace. Returns whether the rows
   // are read in place, unchecked, which `in_place` asks for; if not, each block must `load` them.
   bool attach(Pass<T>& pass, const Slot& slot, Selection selection, bool in_place) const {
@@ -98,8 +101,7 @@ class StagedInput {
     if (!in_place || selection.order) return false;
     const DenseArray& x = array_.dense;
     const Index first = selection.row(0);
-    // A vector load may reach past a row's end, which must not be the array's end.
-    if ((x.rows - first - pass.rows.end) * x.row_bytes < 64) return false;
+    if (first + pass.rows.end > rows_in_place()) return false;
     pass.input.data = reinterpret_cast<T*>(const_cast<char*>(x.data + first * x.row_bytes));
     pass.input.stride = x.row_bytes / x.col_bytes;
     return true;

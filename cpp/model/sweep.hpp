@@ -19,7 +19,7 @@ Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layou
   if (network.backend.granularity.whole_batches) return fitting(512 << 20, kRowAlignment, 1 << 16);
   // Each block reads all the weights, so where those are large, so are the blocks.
   const bool large = network.flat_size() * sizeof(T) > (128 << 10);
-  return large ? fitting(16 << 20, kRowAlignment, 256) : fitting(64 << 10, 48, 256);
+  return large ? fitting(16 << 20, kRowAlignment, 256) : fitting(64 << 10, 48, 1024);
 }
 
 // Rows per block when `rows` of them are to be shared out. The thread count has a say only where
@@ -62,15 +62,17 @@ struct Sweep {
     Index length = kRowAlignment;
     if (rows > kRowAlignment)
       length = block_rows(network, rows, most_block_rows(network, layout), cost);
-    // The array's last block is copied, so where copying is much of the work, there must be others.
-    if (in_place && length >= rows && rows > kRowAlignment && network.is_cheaper_than_copying()) {
-      length = (rows - 1) / kRowAlignment * kRowAlignment;
-    }
+    // The array's last block is copied, so it is a short one if that is worth reading the weights
+    // again.
+    const bool has_tail = in_place && !subset && length > kRowAlignment &&
+                          network.flat_size() < length * input_slot.stride;
+    const Range body{0, has_tail ? input.rows_in_place() / kRowAlignment * kRowAlignment : rows};
+    const Index body_blocks = ceil_div(body.end, length), blocks = body_blocks + (body.end < rows);
     Faults faults;
     const Mirror<Faults> device_faults(backend.device, &faults, 1);
     const auto run_block = [&](Index block) {
       if (block > 0) heartbeat.beat();
-      const Range span = Range{0, rows}.piece(block, length);
+      const Range span = block < body_blocks ? body.piece(block, length) : Range{body.end, rows};
       const Scratch scratch(backend.device, layout.bytes(length));
       Pass<T> pass{.backend = backend,
                    .parameters = network.parameters(),
@@ -87,7 +89,7 @@ struct Sweep {
       }
       fn(pass, selection, device_faults.data());
     };
-    rows <= length ? run_block(0) : backend.for_blocks(ceil_div(rows, length), cost, run_block);
+    blocks == 1 ? run_block(0) : backend.for_blocks(blocks, cost, run_block);
     device_faults.download();
     if (faults.any()) raise_faults(faults, network.inputs(), target_cols);
   }

@@ -3,8 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "base/view.hpp"
-#include "formulas/scalar.hpp"
+#include "backend/operations/lanes.hpp"
 
 #ifndef FASTMLP_WARP
 #define FASTMLP_WARP 32
@@ -64,6 +63,11 @@ struct WarpLanes {
   template <class F>
   FASTMLP_INLINE void fill_columns(Matrix<T> m, Range rows, F reader) const {
     over(rows, m.cols, [&](CellAt<T> at) { at.store(m, reader(at.col)(at.row)); });
+  }
+
+  template <class F>
+  FASTMLP_INLINE void by_rows(Matrix<const T> in, Matrix<T> out, F fn) const {
+    fn(SingleRows<WarpLanes>{*this, in.rows, in.cols}, in, out);
   }
 
   template <class F>

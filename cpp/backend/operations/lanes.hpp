@@ -14,8 +14,9 @@
 //   lanes.each(count, fn)                 fn(index), one index at a time
 //   lanes.fill_rows(m, rows, padded, fn)  m[r][c] = fn(r)(c), which reads contiguous memory
 //   lanes.fill_columns(m, rows, fn)       m[r][c] = fn(c)(r), likewise
-//   lanes.apart(fn)                       fn(), with the registers to itself: for one of many
-//   formulas lanes.wait()                          lets lanes read what other lanes have written
+//   lanes.by_rows(in, out, fn)            fn(rows, in, out): see `SingleRows`
+//   lanes.apart(fn)                       fn(), with the registers to itself
+//   lanes.wait()                          lets lanes read what other lanes have written
 //   lanes.prefetch(address, bytes)        a hint
 //   lanes.sum(v), lanes.max(v)            reduce over the lanes; every lane gets the result
 //   lanes.leads()                         true in one lane, which writes an item's scalar results
@@ -48,6 +49,41 @@ template <class T>
 Work work_by_rows(Matrix<T> m, double cost_per_cell) {
   return {m.rows, cost_per_cell * static_cast<double>(m.rows * m.stride), kRowAlignment};
 }
+
+// Up to kRowAlignment rows, for an operation that reduces along each. A CPU hands over another
+// class with these members for narrow rows: it has transposed them, to give each row a lane.
+template <class L>
+struct SingleRows {
+  struct Row {
+    L lanes;
+    Index index, cols;
+
+    template <class F>
+    FASTMLP_INLINE void along(F fn) const {
+      lanes.along(index, Range{0, cols}, fn);
+    }
+    FASTMLP_INLINE auto sum(typename L::Value v) const { return lanes.sum(v); }
+    FASTMLP_INLINE auto max(typename L::Value v) const { return lanes.max(v); }
+
+    // The row's entry in a vector with one per row.
+    template <class T>
+    FASTMLP_INLINE T get(const T* p) const {
+      return p[index];
+    }
+    template <class T>
+    FASTMLP_INLINE void set(T* p, T x) const {
+      p[index] = x;
+    }
+  };
+
+  L lanes;
+  Index count, cols;
+
+  template <class F>
+  FASTMLP_INLINE void each(F fn) const {
+    for (Index r = 0; r < count; ++r) fn(Row{lanes, r, cols});
+  }
+};
 
 // A run of a flat buffer, cut into strips that are each summed into a partial result of their own,
 // so that the order of a sum never depends on the thread count.

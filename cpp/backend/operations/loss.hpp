@@ -76,43 +76,59 @@ struct CrossEntropy {
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range groups) const {
-    const CrossEntropy self = *this;
-    self.block.each_group(lanes, groups,
-                          [&](Range rows, T factor) { return self.group(lanes, rows, factor); });
+    lanes.apart([lanes, groups, self = *this] { self.apply(lanes, groups); });
   }
 
  private:
-  // A row's loss is mass · log Σ exp(z - largest) - Σ target · (z - largest), with mass = Σ target.
   template <class L>
-  FASTMLP_INLINE T group(L lanes, Range rows, T factor) const {
+  FASTMLP_INLINE void apply(L lanes, Range groups) const {
+    block.each_group(lanes, groups, [&](Range rows, T factor) {
+      T sum = 0;
+      const auto loss = [&](auto these, Matrix<const T> z, Matrix<T> gradient)
+                            __attribute__((always_inline)) {
+                              sum = group(lanes, these, z, gradient, rows, factor);
+                            };
+      const Matrix<const T> z = block.outputs.row_range(rows);
+      const Matrix<T> gradient = block.gradient.row_range(rows);
+      // Rows of probabilities would have to be transposed too.
+      labels ? lanes.by_rows(z, gradient, loss)
+             : loss(SingleRows<L>{lanes, z.rows, z.cols}, z, gradient);
+      return sum;
+    });
+  }
+
+  // A row's loss is mass · log Σ exp(z - largest) - Σ target · (z - largest), with mass = Σ target.
+  template <class L, class Rows>
+  FASTMLP_INLINE T group(L lanes, Rows these, Matrix<const T> z, Matrix<T> gradient, Range rows,
+                         T factor) const {
     using V = typename L::Value;
-    const Range cols{0, block.outputs.cols};
-    const V kept(1 - smoothing), spread(smoothing / static_cast<T>(cols.end));
-    const RowExponentials<T> exponentials(lanes, block.outputs, block.gradient, rows);
+    const V kept(1 - smoothing), spread(smoothing / static_cast<T>(block.outputs.cols));
+    const Matrix<const T> targets = block.targets.row_range(rows);
+    const RowExponentials<T> exponentials(lanes, these, z, gradient);
     alignas(64) T masses[kRowAlignment] = {};  // kept, so that one vector logarithm serves all rows
     V sum(0);
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const Index i = r - rows.begin;
-      const T weight = block.weights ? block.weights[r] : 1;
-      const V label(block.targets.row(r)[0]);
+    these.each([&](auto row) {
+      using Number = decltype(row.get(masses));
+      const Number weight = block.weights ? row.get(block.weights + rows.begin) : Number(1);
+      const V label(labels ? row.get(targets.data) : Number(0));
       const auto target = [&](auto at) {
-        const V raw = labels ? select(at.columns() == label, V(1), V(0)) : at.load(block.targets);
+        const V raw = labels ? select(at.columns() == label, V(1), V(0)) : at.load(targets);
         return at.keep(mul_add(raw, kept, spread), 0);
       };
-      T mass = 1;
+      Number mass(1);
       if (!labels) {
         V total(0);
-        lanes.along(r, cols, [&](auto at) { total += target(at); });
-        mass = lanes.sum(total);
+        row.along([&](auto at) { total += target(at); });
+        mass = row.sum(total);
       }
-      const V share(mass / exponentials.sums[i]);
-      lanes.along(r, cols, [&](auto at) {
+      const V share(mass / row.get(exponentials.sums)), largest(row.get(exponentials.largest));
+      row.along([&](auto at) {
         const V t = target(at);
-        sum -= at.keep(V(weight) * t * (at.load(block.outputs) - V(exponentials.largest[i])), 0);
-        at.store(block.gradient, V(weight * factor) * (at.load(block.gradient) * share - t));
+        sum -= at.keep(V(weight) * t * (at.load(z) - largest), 0);
+        at.store(gradient, V(weight * factor) * (at.load(gradient) * share - t));
       });
-      masses[i] = weight * mass;
-    }
+      row.set(masses, weight * mass);
+    });
     lanes.along(0, Range{0, rows.size()}, [&](auto at) {
       sum += at.keep(at.per_column(masses) * log(at.per_column(exponentials.sums)), 0);
     });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "backend/operations/lanes.hpp"
 #include "formulas/approximations.hpp"
 
@@ -9,29 +11,28 @@ namespace fastmlp {
 // stage goes through all of the rows, so that their long chains of latency overlap.
 template <class T>
 struct RowExponentials {
+  static constexpr T kLowest = std::numeric_limits<T>::lowest();
+
   alignas(64) T largest[kRowAlignment];
   alignas(64) T sums[kRowAlignment] = {};
 
-  template <class L>
-  FASTMLP_INLINE RowExponentials(L lanes, Matrix<const T> in, Matrix<T> out, Range rows) {
+  template <class L, class Rows>
+  FASTMLP_INLINE RowExponentials(L, Rows rows, Matrix<const T> in, Matrix<T> out) {
     using V = typename L::Value;
-    const Range cols{0, in.cols};
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const T any_cell = in.row(r)[0];
-      V peak(any_cell);
-      lanes.along(r, cols,
-                  [&](auto at) { peak = no_less_than(peak, at.keep(at.load(in), any_cell)); });
-      largest[r - rows.begin] = lanes.max(peak);
-    }
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const V shift(largest[r - rows.begin]);
-      lanes.along(r, cols, [&](auto at) { at.store(out, exponential(at.load(in) - shift)); });
-    }
-    for (Index r = rows.begin; r < rows.end; ++r) {
+    rows.each([&](auto row) {
+      V peak(kLowest);
+      row.along([&](auto at) { peak = no_less_than(peak, at.keep(at.load(in), kLowest)); });
+      row.set(largest, row.max(peak));
+    });
+    rows.each([&](auto row) {
+      const V shift(row.get(largest));
+      row.along([&](auto at) { at.store(out, exponential(at.load(in) - shift)); });
+    });
+    rows.each([&](auto row) {
       V total(0);
-      lanes.along(r, cols, [&](auto at) { total += at.keep(at.load(out), 0); });
-      sums[r - rows.begin] = lanes.sum(total);
-    }
+      row.along([&](auto at) { total += at.keep(at.load(out), 0); });
+      row.set(sums, row.sum(total));
+    });
   }
 };
 
@@ -47,12 +48,14 @@ struct Softmax {
     const Softmax self = *this;
     for (Index g = 0; g < ceil_div(rows.size(), kRowAlignment); ++g) {
       const Range group = rows.piece(g, kRowAlignment);
-      const RowExponentials<T> exponentials(lanes, self.in, self.out, group);
-      for (Index r = group.begin; r < group.end; ++r) {
-        const typename L::Value inverse(1 / exponentials.sums[r - group.begin]);
-        lanes.along(r, Range{0, self.out.cols},
-                    [&](auto at) { at.store(self.out, at.load(self.out) * inverse); });
-      }
+      lanes.by_rows(self.in.row_range(group), self.out.row_range(group),
+                    [&](auto these, Matrix<const T> z, Matrix<T> p) {
+                      const RowExponentials<T> exponentials(lanes, these, z, p);
+                      these.each([&](auto row) {
+                        const typename L::Value inverse(T(1) / row.get(exponentials.sums));
+                        row.along([&](auto at) { at.store(p, at.load(p) * inverse); });
+                      });
+                    });
     }
   }
 };

@@ -129,6 +129,18 @@ struct Gather {
     return static_cast<T>(value);
   }
 
+  template <class Stored>
+  struct RowReader {
+    const char *cells, *later;
+
+    FASTMLP_INLINE T operator()(Index c) const { return read<Stored>(cells + c * sizeof(Stored)); }
+    // Asks for these cells of a later row. A whole row at once would stall the copy.
+    template <class L>
+    FASTMLP_INLINE void look_ahead(L lanes, Index first, Index count) const {
+      lanes.prefetch(later + first * sizeof(Stored), count * sizeof(Stored));
+    }
+  };
+
   template <class Stored, class L>
   FASTMLP_INLINE void copy(L lanes, Range rows) const {
     // Stores cannot alias these local copies, so the loops stay tight.
@@ -143,13 +155,13 @@ struct Gather {
     } else if (from.col_bytes == sizeof(Stored) && !from.swapped) {
       // Shuffled rows defeat the hardware's prefetcher. Looking on into the next batch lets its
       // first rows arrive during this one's arithmetic.
-      const Index bytes = at_most(to.cols * from.col_bytes, kPrefetchedBytes);
-      const Index lead = at_most(2 * kPrefetchedBytes / bytes, 32);
+      const Index bytes = to.cols * from.col_bytes;
+      const Index lead = at_most(ceil_div(2 * kPrefetchedBytes, bytes), 32);
       const Index known = chosen.order_size - chosen.first;
       lanes.fill_rows(to, rows, true, [&](Index r) {
-        if (r + lead < known) lanes.prefetch(source_row(r + lead), bytes);
-        return
-            [cells = source_row(r)](Index c) { return read<Stored>(cells + c * sizeof(Stored)); };
+        const RowReader<Stored> reader{source_row(r), source_row(r + lead < known ? r + lead : r)};
+        lanes.prefetch(reader.later + bytes - 1, 1);
+        return reader;
       });
     } else if (from.row_bytes == sizeof(Stored) && !from.swapped && !chosen.order &&
                rows.size() >= kRowAlignment) {
@@ -157,7 +169,7 @@ struct Gather {
         const char* cells = source_row(0) + c * from.col_bytes;
         if (c + kLeadColumns < to.cols) {
           lanes.prefetch(source_row(rows.begin) + (c + kLeadColumns) * from.col_bytes,
-                         at_most(rows.size() * from.row_bytes, kPrefetchedBytes));
+                         at_most(rows.size() * from.row_bytes + 63, kPrefetchedBytes));
         }
         return [cells](Index r) { return read<Stored>(cells + r * sizeof(Stored)); };
       });

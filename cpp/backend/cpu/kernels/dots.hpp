@@ -30,6 +30,10 @@ __attribute__((noinline, flatten)) void dot_tiles(Matrix<const T> a, Matrix<cons
     alignas(64) T totals[round_up(Rows * Cols, kLanes<T>)];
     for (Index i = 0; i < Rows * Cols; i += kLanes<T>)
       sums[i / kLanes<T>].store_aligned(totals + i);
+    if (Cols == 1 && c.stride == 1 && !accumulate) {
+      __builtin_memcpy(c.row(row), totals, Rows * sizeof(T));
+      continue;
+    }
     tile.each([&](V&, int r, Index lane) {
       const T total = totals[r * Cols + lane / kLanes<T>];
       T& cell = c.row(row + r)[lane / kLanes<T>];
@@ -69,25 +73,45 @@ __attribute__((noinline, flatten)) void finish_product(const Product<T>& p) {
   });
 }
 
-// c = xᵀ · b for a b of few columns. A tile of one row would wait on each sum in turn, so this
-// keeps several, over interleaved rows.
-template <class T>
-__attribute__((noinline, flatten)) void vector_times_matrix(const T* x, Matrix<const T> b, T* c,
-                                                            bool accumulate) {
+// c = xᵀ · b. A tile of one row would wait on each sum in turn, so this keeps several, over
+// interleaved rows.
+template <class T, int Vectors>
+__attribute__((noinline, flatten)) void chained_tile(const T* x, const Matrix<const T>& b, T* c,
+                                                     bool accumulate) {
   using V = Vector<T>;
-  constexpr int kChains = 8;
-  for (Index col = 0; col < b.cols; col += kLanes<T>) {
-    Tile<T, kChains, 1> chains;
-    chains.each([](V& sum, int, Index) { sum = V(0); });
-    const auto add = [&](V& sum, Index k) { sum = fma(V(x[k]), load(b.row(k) + col), sum); };
-    Index k = 0;
-    for (; k + kChains <= b.rows; k += kChains)
-      chains.each([&](V& sum, int i, Index) { add(sum, k + i); });
-    V total = accumulate ? load(c + col) : V(0);
-    for (; k < b.rows; ++k) add(total, k);
-    chains.each([&](V& sum, int, Index) { total += sum; });
-    first_lanes(total, b.cols - col).store_unaligned(c + col);
+  constexpr int kChains = 4;
+  Tile<T, 1, Vectors> chains[kChains];
+  FASTMLP_UNROLL
+  for (auto& chain : chains) chain.each([](V& sum, int, Index) { sum = V(0); });
+  Index k = 0;
+  for (; k + kChains <= b.rows; k += kChains) {
+    FASTMLP_UNROLL
+    for (int i = 0; i < kChains; ++i) chains[i].add(x + k + i, 0, b.row(k + i));
   }
+  for (; k < b.rows; ++k) chains[0].add(x + k, 0, b.row(k));
+  chains[0].each([&](V& total, int, Index col) {
+    FASTMLP_UNROLL
+    for (int i = 1; i < kChains; ++i) total += chains[i].sums[0][col / kLanes<T>];
+    if (accumulate) total += load(c + col);
+    first_lanes(total, b.cols - col).store_unaligned(c + col);
+  });
+}
+
+template <class T>
+void vector_times_matrix(const T* x, Matrix<const T> b, T* c, bool accumulate) {
+  constexpr Index kWidth = kTarget.tile_vectors * kLanes<T>;
+  for (Index i = 0; i < ceil_div(b.cols, kWidth); ++i) {
+    const Range cols = Range{0, b.cols}.piece(i, kWidth);
+    with_constant<kTarget.tile_vectors>(ceil_div(cols.size(), kLanes<T>), [&](auto vectors) {
+      chained_tile<T, vectors>(x, b.col_range(cols), c + cols.begin, accumulate);
+    });
+  }
+}
+
+// c = a · factor, for single columns.
+template <class T>
+__attribute__((noinline, flatten)) void scale_column(Matrix<const T> a, T factor, Matrix<T> c) {
+  VectorLanes<T>{}.over({0, c.rows}, 1, [&](auto at) { at.store(c, at.load(a) * factor); });
 }
 
 }  // namespace fastmlp::FASTMLP_ISA

@@ -226,7 +226,8 @@ void multiply(const Product<T>& p, void* scratch) {
   if (p.transposed == p.left) {
     multiply_down_columns(p, scratch);
   } else if (p.c.stride == 1) {
-    dot_products(p.a, flipped ? p.b : as_row(p.b), p.c, false);
+    p.a.stride == 1 ? scale_column(p.a, *p.b.data, p.c)
+                    : dot_products(p.a, flipped ? p.b : as_row(p.b), p.c, false);
     finish_product(p);
   } else if (flipped && p.b.stride == 1) {
     Product<T> outer = p;

@@ -52,7 +52,7 @@ FASTMLP_INLINE void transpose_square(Vector<T>* rows) {
 
 // Writes fromᵀ, with its rows padded with zeros to whole vectors.
 template <class T>
-__attribute__((noinline, flatten)) void transpose(Matrix<const T> from, T* to, Index to_stride) {
+FASTMLP_INLINE void transpose_inline(Matrix<const T> from, T* to, Index to_stride) {
   constexpr Index kSide = kLanes<T>;
   for (Index r = 0; r < from.rows; r += kSide) {
     for (Index c = 0; c < from.cols; c += kSide) {
@@ -68,6 +68,12 @@ __attribute__((noinline, flatten)) void transpose(Matrix<const T> from, T* to, I
       }
     }
   }
+}
+
+template <class T>
+__attribute__((noinline, flatten)) void transpose(const Matrix<const T>& from, T* to,
+                                                  Index to_stride) {
+  transpose_inline(from, to, to_stride);
 }
 
 }  // namespace fastmlp::FASTMLP_ISA

@@ -65,6 +65,37 @@ struct LoneAt {
   FASTMLP_INLINE LoneAt in_row(Index r) const { return {r, col}; }
 };
 
+// The `SingleRows` of narrow matrices that have been transposed, so that a lane holds a row.
+template <class T>
+struct TurnedRows {
+  using V = Vector<T>;
+  static constexpr Index kMostCols = 12;
+
+  struct At : VectorAt<T> {
+    FASTMLP_INLINE V columns() const { return V(static_cast<T>(this->row)); }
+  };
+
+  struct Row {
+    Index first, count, cols;
+
+    template <class F>
+    FASTMLP_INLINE void along(F fn) const {
+      for (Index c = 0; c < cols; ++c) fn(At{{c, first, count, false}});
+    }
+    FASTMLP_INLINE V sum(V v) const { return v; }
+    FASTMLP_INLINE V max(V v) const { return v; }
+    FASTMLP_INLINE V get(const T* p) const { return load(p + first); }
+    FASTMLP_INLINE void set(T* p, V v) const { v.store_unaligned(p + first); }
+  };
+
+  Index count, cols;
+
+  template <class F>
+  FASTMLP_INLINE void each(F fn) const {
+    for (Index r = 0; r < count; r += kLanes<T>) fn(Row{r, count - r, cols});
+  }
+};
+
 template <class T>
 struct VectorLanes {
   using Value = Vector<T>;
@@ -127,6 +158,19 @@ struct VectorLanes {
   }
 
   template <class F>
+  FASTMLP_INLINE void by_rows(Matrix<const T> in, Matrix<T> out, F fn) const {
+    if (in.cols == 1 || in.cols > TurnedRows<T>::kMostCols) {
+      return fn(SingleRows<VectorLanes>{*this, in.rows, in.cols}, in, out);
+    }
+    alignas(64) T cells[2][TurnedRows<T>::kMostCols * kRowAlignment];
+    const Matrix<T> turned_in{cells[0], in.cols, in.rows, kRowAlignment};
+    const Matrix<T> turned_out{cells[1], in.cols, in.rows, kRowAlignment};
+    transpose_inline(in, turned_in.data, kRowAlignment);
+    fn(TurnedRows<T>{in.rows, in.cols}, turned_in, turned_out);
+    transpose_inline<T>(turned_out, out.data, out.stride);
+  }
+
+  template <class F>
   __attribute__((noinline, flatten)) void apart(F fn) const {
     const F local = fn;  // no store can alias this copy
     local();
@@ -149,7 +193,6 @@ struct VectorLanes {
 
   FASTMLP_INLINE void prefetch(const char* address, Index bytes) const {
     for (Index offset = 0; offset < bytes; offset += 64) __builtin_prefetch(address + offset);
-    __builtin_prefetch(address + bytes - 1);
   }
 
   FASTMLP_INLINE void report(Index* slot, Index position) const {
@@ -166,6 +209,7 @@ struct VectorLanes {
     for (Index r = rows.begin; r < rows.end; ++r) {
       const auto cell = reader(r);
       const auto fill = [&](Index first) {
+        if constexpr (requires { cell.later; }) cell.look_ahead(*this, first, Length);
         T run[Length];
         for (Index i = 0; i < Length; ++i) run[i] = cell(first + i);
         __builtin_memcpy(m.row(r) + first, run, sizeof run);
