@@ -55,8 +55,11 @@ class NumberColumn {
   double position(double z) const {
     const int square = square_of(z);
     int k = first_bin_[square];
-    while (k < first_bin_[square + 1] && knots_[k + 1] <= z) ++k;
-    return k + std::clamp((z - knots_[k]) / (knots_[k + 1] - knots_[k]), 0.0, 1.0);
+    const auto lies_beyond = [&] { return (k < first_bin_[square + 1]) & (knots_[k + 1] <= z); };
+    k += lies_beyond();  // the first step is the likely one, and a branch would guess it wrong
+    while (lies_beyond()) ++k;
+    const double fraction = (z - knots_[k]) / (knots_[k + 1] - knots_[k]);
+    return k + no_more_than(no_less_than(fraction, 0.0), 1.0);
   }
 
   double centre_, spread_;
