@@ -55,6 +55,12 @@ def through_csv(frame):
 
 FORMS = {
     "reordered, with a column more": lambda f: f[f.columns[::-1]].assign(extra=1),
+    "names spelled otherwise": lambda f: f.rename(columns=lambda name: f" {name.title()}"),
+    "categories in capitals": lambda f: f.assign(colour=f.colour.str.upper()),
+    **{
+        f"dates as {form}": lambda f, form=form: f.assign(sold=f.sold.dt.strftime(form))
+        for form in ("%Y/%m/%d", "%Y.%-m.%-d 00:00", "%d %b %Y", "%d-%b-%Y", "%B %-d, %Y")
+    },
     "objects": lambda f: f.astype(object),
     "other dtypes": lambda f: f.astype(
         {"colour": "category", "zone": float, "is new": "Int8", "size": "Float64"}
@@ -171,6 +177,8 @@ NUMBERS = RANDOM.uniform(1, 5000, ROWS)
         ([f"{x:e}" if x > 500 else "N/A" for x in NUMBERS], "number"),
         (["TRUE" if x > 500 else "false" for x in NUMBERS], "number"),
         ([f"2021-03-{1 + i % 28:02}T10:00+02:00" for i in range(ROWS)], "date"),
+        ([f"{1 + i % 28} Sept 2021" for i in range(ROWS)], "date"),
+        ([f"Lot {1 + i % 28} 2021" for i in range(ROWS)], "category"),
         (["2", "3", "4", "5+"] * 100, "category"),
         (["none", "unknown"] * 200, "category"),
         ([f"A{i % 100}" for i in range(ROWS)], "category"),
@@ -211,6 +219,22 @@ def test_codes_with_leading_zeros_match_their_numbers():
     np.testing.assert_array_equal(model.predict(X.astype(int)), model.predict(X))
 
 
+def test_accents_match_in_either_unicode_form():
+    composed, decomposed = {"x": ["M\u00e1laga", "Ely"] * 200}, {"x": ["Ma\u0301laga", "Ely"] * 200}
+    for model in (fit(composed, [0, 1] * 200), fit(decomposed, [0, 1] * 200)):
+        np.testing.assert_array_equal(model.predict(composed), model.predict(decomposed))
+
+
+def test_spellings_that_were_fitted_apart_stay_apart():
+    X = pd.DataFrame({"g": ["ab", "AB"] * 200, "G": NUMBERS})
+    model = fit(X, [0, 1] * 200, effort=0.3)
+    lower, upper, mixed, unseen = model.predict({"g": ["ab", "AB", "Ab", "cd"], "G": [500] * 4})
+    assert lower < 0.1 < 0.9 < upper
+    assert mixed == unseen
+    with pytest.raises(ValueError, match=r"lacks columns .* \['G'\]. It has \['g'\]"):
+        model.predict(X[["g"]])
+
+
 def test_errors_name_the_column(model):
     for X, message in [
         (FRAME.drop(columns="zone"), r"lacks columns .* \['zone'\]"),
@@ -220,6 +244,7 @@ def test_errors_name_the_column(model):
             FRAME.assign(size=[1, np.inf] * 200),
             "column 'size' must hold finite numbers.*inf at row 1",
         ),
+        (FRAME.assign(sold="01/02/2024"), "column 'sold' must hold dates .* the year first"),
         (FRAME.assign(sold=5), "column 'sold' must hold dates"),
         (FRAME.set_axis(list("aabcd"), axis=1), r"\['a'\] more than once"),
         (FRAME.to_numpy()[:, :3], "X has 3 features"),

@@ -3,6 +3,9 @@
 import datetime
 import math
 import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -27,7 +30,20 @@ _MISSING_MARKERS = {
     "unknown",
 }
 _TRUTH = {"true": 1.0, "false": 0.0}
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
+}
+_YEAR, _DAY, _MONTH = r"(?P<year>\d{4})", r"(?P<day>\d\d?)", r"(?P<month>[A-Za-z]{3,9})\.?"
+# The spellings in which the day cannot be taken for the month.
+_DATES = [
+    re.compile(date + r"(?P<time>[ T].*)?")
+    for date in (
+        rf"{_YEAR}([-/.])(?P<month>\d\d?)\2{_DAY}",
+        rf"{_DAY}[-/ ]{_MONTH}[-/ ]{_YEAR}",
+        rf"{_MONTH} {_DAY},? {_YEAR}",
+    )
+]
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -63,15 +79,22 @@ def as_number(cell: Any) -> float | None:
     return None
 
 
+def _parse_date(text: str) -> datetime.datetime | None:
+    for pattern in _DATES:
+        if found := pattern.fullmatch(text):
+            month = _MONTH_NUMBERS.get(found["month"].lower(), found["month"])
+            iso = f"{found['year']}-{month:0>2}-{found['day']:0>2}{found['time'] or ''}"
+            with suppress(ValueError):
+                return datetime.datetime.fromisoformat(iso)
+    return None
+
+
 def as_timestamp(cell: Any) -> float | None:
     """Seconds since 1970, in UTC if it has a time zone. NaN if missing, and None if not a date."""
     if is_missing(cell):
         return math.nan
-    if isinstance(cell, str) and _ISO_DATE.fullmatch(cell.strip()):
-        try:
-            cell = datetime.datetime.fromisoformat(cell.strip())
-        except ValueError:
-            return None
+    if isinstance(cell, str):
+        cell = _parse_date(cell.strip())
     if isinstance(cell, datetime.datetime) and cell.tzinfo:
         return cell.timestamp()
     if isinstance(cell, datetime.datetime):
@@ -90,7 +113,7 @@ def as_category(cell: Any) -> str | None:
     if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     if isinstance(cell, str):
-        return str(cell).strip() or None
+        return unicodedata.normalize("NFC", str(cell).strip()) or None
     if is_null(cell):
         return None
     if isinstance(cell, Real | np.bool_) and float(cell).is_integer():
@@ -98,3 +121,16 @@ def as_category(cell: Any) -> str | None:
     if isinstance(cell, datetime.date | np.datetime64):
         return str(as_timestamp(cell))
     return f"{float(cell):.7g}" if isinstance(cell, Real) else str(cell)
+
+
+def loosely(text: str) -> str:
+    """The text without regard to case, spacing or Unicode's several forms of a letter."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def by_loose_spelling(texts: Iterable[str]) -> dict[str, str]:
+    """Leaves out the spellings that several of the texts share."""
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(loosely(text), []).append(text)
+    return {spelling: group[0] for spelling, group in groups.items() if len(group) == 1}

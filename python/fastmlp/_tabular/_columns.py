@@ -4,12 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._types import Floats, Numbers
-from ._cells import as_category, as_number, as_timestamp, is_missing, timestamps
+from ._cells import (
+    as_category,
+    as_number,
+    as_timestamp,
+    by_loose_spelling,
+    is_missing,
+    loosely,
+    timestamps,
+)
 from ._frames import RawColumn
 
 MAX_CATEGORIES = 50_000
@@ -81,7 +90,7 @@ class NumberColumn(Column):
 
 
 class DateColumn(Column):
-    kind, expected = "date", "dates"
+    kind, expected = "date", "dates (as text, with the year first or the month by name)"
     parse = staticmethod(as_timestamp)
 
     def read(self, raw: RawColumn) -> Floats:
@@ -102,10 +111,20 @@ class CategoryColumn(Column):
         self._by_number = {as_number(text): code for text, code in self._codes.items() if text}
         self._by_number.pop(None, None)
 
+    @cached_property
+    def _by_spelling(self) -> dict[str, float]:
+        known = by_loose_spelling(filter(None, self.categories))
+        return {spelling: self._codes[category] for spelling, category in known.items()}
+
     def parse(self, cell: Any) -> float:
         if type(cell) is str and (code := self._codes.get(cell)):
             return code
-        return self._codes.get(as_category(cell)) or self._by_number.get(as_number(cell), 0.0)
+        category = as_category(cell)
+        return (
+            self._codes.get(category)
+            or self._by_number.get(as_number(cell))
+            or self._by_spelling.get(loosely(category or ""), 0.0)
+        )
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"categories": self.categories}

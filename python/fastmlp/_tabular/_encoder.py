@@ -10,6 +10,7 @@ import numpy as np
 from .. import _core
 from .._arguments import choice, integer
 from .._types import Floats, TableLike
+from ._cells import by_loose_spelling
 from ._columns import CategoryColumn, Column, DateColumn, NumberColumn, guess_column, rebuild_column
 from ._features import DATE_VIEWS, VIEWS, Feature, number_feature
 from ._frames import RawTable, as_plain_numbers, is_one_row, read_table
@@ -81,10 +82,7 @@ class Encoder:
 
     def _read(self, table: RawTable, owner: str) -> Floats:
         if self.named and table.names is not None:
-            position = {str(name): i for i, name in enumerate(table.names)}
-            if missing := [column.name for column in self.columns if column.name not in position]:
-                raise ValueError(f"X lacks columns that {owner} was fitted on: {missing}")
-            positions = [position[column.name] for column in self.columns]
+            positions = _find_columns(self._names, list(map(str, table.names)), owner)
         elif table.width == len(self.columns):
             positions = list(range(table.width))
         else:
@@ -119,6 +117,20 @@ class Encoder:
             integer("a feature's column", feature.column, 0, len(columns) - 1)
             choice("a feature's view", feature.view, VIEWS)
         return cls(columns, features, bool(description["named"]))
+
+
+def _find_columns(wanted: list[str], given: list[str], owner: str) -> list[int]:
+    position = {name: i for i, name in enumerate(given)}
+    if absent := [name for name in wanted if name not in position]:
+        others = by_loose_spelling(position.keys() - wanted)
+        for spelling, name in by_loose_spelling(absent).items():
+            if spelling in others:
+                position[name] = position[others[spelling]]
+        if missing := [name for name in absent if name not in position]:
+            raise ValueError(
+                f"X lacks columns that {owner} was fitted on: {missing}. It has {given!r:.300}"
+            )
+    return [position[name] for name in wanted]
 
 
 def _refuse_infinity(columns: list[Column], numbers: Floats) -> None:
