@@ -4,12 +4,13 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import US, Table, use_cores
+from harness import US, RatioTable, Table, race, use_cores
 from tables import Task, error, log_loss, overall, read_tasks, scaled
 
 import fastmlp as fm
@@ -96,8 +97,9 @@ def main() -> None:
         n: {"error": [], "log loss": [], "seconds": []} for n in names
     }
     table = Table("Error / log loss / CPU seconds to fit", ["Data", *names])
+    predicting: dict[str, dict[str, float]] = {}
     for raw in read_tasks(arguments.folder):
-        cells = []
+        cells, calls, case = [], {}, raw.name
         for name in names:
             model, task = LIBRARIES[name](raw, arguments.seed)
             start, own = time.process_time(), figures[name]
@@ -107,10 +109,15 @@ def main() -> None:
             own["log loss"] += [log_loss(model, task)] if task.classifies else []
             loss = f"{own['log loss'][-1]:.3f}" if task.classifies else "–"
             cells.append(f"{own['error'][-1]:.4f} / {loss} / {own['seconds'][-1]:.1f}")
+            calls[name] = partial(model.predict, task.X_test)
+            if name == US:
+                case += f", {len(task.X_test):,} rows, networks: {model.n_networks_}"
             if name == US and not task.classifies:
                 low, high = model.predict_interval(task.X_test, 0.9)
                 covered.append((low <= task.y_test) & (task.y_test <= high))
         table.row(raw.name, *cells)
+        if {US, "CatBoost"} <= calls.keys():
+            predicting[case] = race({name: calls[name] for name in (US, "CatBoost")}, 3)
     totals = [
         f"**{overall(own['error']):.4f} / {overall(own['log loss'] or [np.nan]):.3f} / "
         f"{sum(own['seconds']):.0f}**"
@@ -122,6 +129,11 @@ def main() -> None:
         print(
             f"\n90% intervals hold {np.concatenate(covered).mean():.1%} of all test rows ({each})"
         )
+    if predicting:
+        ratios = RatioTable("Predicting the test rows")
+        for case, seconds in predicting.items():
+            ratios.add(case, seconds)
+        ratios.conclude()
 
 
 if __name__ == "__main__":

@@ -94,15 +94,16 @@ def files(table: RatioTable, work: Workload, folder: Path) -> None:
     table.add(f"load, {sizes}", race({US: partial(fm.load, ours), "PyTorch": load_with_torch}, 2))
 
 
-def tabular(table: RatioTable, columns: int) -> None:
+def tabular(table: RatioTable, columns: int, texts: int) -> None:
     from catboost import CatBoostRegressor
 
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.standard_normal((100_000, columns))).add_prefix("x")
     y = np.sin(frame.x0) + frame.x1 * frame.x2 + random.normal(0, 0.3, len(frame))
-    words = list(frame.columns[-(columns // 4) :])
-    frame[words] = frame[words].round().astype(int).astype(str).radd("level ")
-    ours = fm.TabularRegressor(effort=0.3, random_state=0).fit(frame[:2000], y[:2000])
+    words = list(frame.columns[columns - texts :])
+    for name in words:
+        frame[name] = "level " + frame[name].round().astype(int).astype(str)
+    ours = fm.TabularRegressor(random_state=0).fit(frame[:2000], y[:2000])
     theirs = CatBoostRegressor(cat_features=words, verbose=0, allow_writing_files=False).fit(
         frame[:2000], y[:2000]
     )
@@ -111,13 +112,13 @@ def tabular(table: RatioTable, columns: int) -> None:
         US: partial(ours.predict, row),
         "CatBoost": partial(theirs.predict, list(row.values())),
     }
-    table.add(f"tabular predict, one dict of {columns}", race(calls, 2))
+    table.add(f"tabular predict, one dict of {columns}, {texts} of text", race(calls, 2))
     for rows in (100, 10_000, 100_000):
         calls = {
             US: partial(ours.predict, frame[:rows]),
             "CatBoost": partial(theirs.predict, frame[:rows]),
         }
-        table.add(f"tabular predict, {rows:,} × {columns}", race(calls, 2))
+        table.add(f"tabular predict, {rows:,} × {columns}, {texts} of text", race(calls, 2))
 
 
 def main() -> None:
@@ -135,7 +136,8 @@ def main() -> None:
         for width in (30, 900, 3000):
             files(table, Workload((width, width, width, 3), 1), Path(folder))
     for columns in (12, 80):
-        tabular(table, columns)
+        tabular(table, columns, 0)
+        tabular(table, columns, columns // 4)
     imports = {
         US: "fastmlp",
         "ONNX Runtime": "onnxruntime",

@@ -1,6 +1,7 @@
 """Memmaps and streams beside arrays, MPI beside PyTorch's DDP, and training on a busy machine."""
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -104,28 +105,30 @@ def as_rank(library: str, rendezvous: str) -> None:
 
 
 def distributed(folder: Path) -> None:
-    mpiexec, best = Path(sysconfig.get_path("scripts"), "mpiexec"), {}
+    """One rank is timed on each of the two cores, since two ranks keep the slower one's pace."""
+    mpiexec, pair = (
+        Path(sysconfig.get_path("scripts"), "mpiexec"),
+        sorted(os.sched_getaffinity(0))[:2],
+    )
+    runs = {f"fastmlp × 1, on core {core}": ("fastmlp", [core]) for core in pair}
+    alone = list(runs)
+    runs |= {f"{library} × 2": (library, pair) for library in ("fastmlp", "PyTorch DDP")}
+    best = dict.fromkeys(runs, math.inf)
     for turn in range(4):
-        for library, ranks in [("fastmlp", 1), ("fastmlp", 2), ("PyTorch DDP", 2)]:
-            command = [
-                mpiexec,
-                "-n",
-                str(ranks),
-                sys.executable,
-                __file__,
-                "--rank-of",
-                library,
-                folder / f"meet{turn}",
-            ]
-            seconds = float(
-                subprocess.check_output(command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+        for name, (library, cores) in runs.items():
+            rank = [sys.executable, __file__, "--rank-of", library, folder / f"meet{turn}"]
+            seconds = subprocess.check_output(
+                [mpiexec, "-n", str(len(cores)), *rank],
+                env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+                preexec_fn=partial(os.sched_setaffinity, 0, cores),
             )
-            best[library, ranks] = min(seconds, best.get((library, ranks), seconds))
+            best[name] = min(best[name], float(seconds))
     table = Table(
         f"{DISTRIBUTED}, cores {core_distance():.0f} ns apart", ["Ranks", "Step", "Speed-up"]
     )
-    for (library, ranks), seconds in best.items():
-        table.row(f"{library} × {ranks}", duration(seconds), f"{best['fastmlp', 1] / seconds:.2f}×")
+    fastest_alone = min(best[name] for name in alone)
+    for name, step in best.items():
+        table.row(name, duration(step), f"{fastest_alone / step:.2f}×")
 
 
 def rate_of_training(work: Workload, threads: int, seconds: float) -> float:
