@@ -8,13 +8,11 @@ from ._arguments import number
 from ._arrays import column_names
 from ._examples import ClassWeight, Examples, Goal, class_weight_table, make_examples
 from ._model import Model
-from ._sources import Stream, is_mapped, split_off
+from ._sources import Stream, is_mapped, ready_to_shuffle, split_off
 from ._types import Floats, TableLike
 
 if TYPE_CHECKING:
     from ._distributed import Team
-
-_MOST_COPIED_BYTES = 128 << 20
 
 
 class FitData:
@@ -30,14 +28,8 @@ class FitData:
     ) -> None:
         team = self._team
         examples = make_examples(self._model, self._goal, X, y, sample_weight, "", bool(team))
-        # A frame lies in columns, so that each cell of a shuffled row is a trip to memory.
-        cells = examples.X
-        if (
-            hasattr(type(X), "columns")
-            and type(cells) is np.ndarray
-            and cells.nbytes <= _MOST_COPIED_BYTES
-        ):
-            examples.X = np.ascontiguousarray(cells)
+        if hasattr(type(X), "columns"):  # an array is never copied
+            examples.X = ready_to_shuffle(examples.X)
         if class_weight is not None or not is_mapped(examples.X):
             examples.check()
         if class_weight is not None:

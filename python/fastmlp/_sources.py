@@ -9,6 +9,8 @@ import numpy as np
 from ._examples import Examples
 from ._types import Indices, SparseRows
 
+_MOST_COPIED_BYTES = 128 << 20
+
 
 class Chunk(NamedTuple):
     examples: Examples
@@ -23,6 +25,12 @@ def is_mapped(array: object) -> bool:
     while isinstance(array, np.ndarray):
         array = array.base
     return isinstance(array, mmap.mmap)
+
+
+def ready_to_shuffle(X: Any) -> Any:
+    """In column-major order, each cell of a shuffled row is a trip to memory, so copy if cheap."""
+    is_small = type(X) is np.ndarray and X.nbytes <= _MOST_COPIED_BYTES and not is_mapped(X)
+    return np.ascontiguousarray(X) if is_small and X.strides[0] < X.strides[1] else X
 
 
 def split_off(

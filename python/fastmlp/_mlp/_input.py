@@ -8,7 +8,7 @@ from sklearn.utils.validation import validate_data
 from .._arrays import refuse_masked
 from .._estimators import as_sample_weight
 from .._examples import Examples, Goal, make_examples
-from .._sources import is_mapped
+from .._sources import is_mapped, ready_to_shuffle
 from .._types import Floats, Numbers, TableLike
 from ._weights import FittedWeights
 
@@ -50,15 +50,8 @@ class InputReader(FittedWeights):
     def _checked_x(self, X: TableLike, reset: bool = False) -> Any:
         """The core checks the cells, and names the one that is not finite."""
         refuse_masked("X", X)
-        order = "C" if reset and hasattr(X, "columns") else None  # shuffled rows are read faster
         return validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=_FLOATS,
-            order=order,
-            ensure_all_finite=False,
+            self, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
         )
 
     def _checked_y(self, y: TableLike) -> Numbers:
@@ -79,6 +72,8 @@ class InputReader(FittedWeights):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         X, y = self._checked_x(X, reset=first), self._checked_y(y)
+        if not partial:  # a scaler passes on the column-major order of a frame
+            X = ready_to_shuffle(X)
         self.n_outputs_ = self._learn_targets(y, first, partial)
         if first:
             self._start_network(X.shape[1], self.n_outputs_, X.dtype)
