@@ -29,7 +29,8 @@ using Arch = xsimd::fma3<xsimd::avx2>;
 inline constexpr Target kTarget{"avx2", 2, {0, 8, 6}, 1024};
 #elif defined(__aarch64__)
 using Arch = xsimd::neon64;
-inline constexpr Target kTarget{"neon", 4, {0, 8, 8, 6, 5}, 256};
+// On CPUs with SME, the bundled OpenBLAS picks kernels that give wrong products under emulation.
+inline constexpr Target kTarget{"neon", 4, {0, 8, 8, 6, 5}, kNever};
 #else
 using Arch = xsimd::sse2;
 inline constexpr Target kTarget{"baseline", 2, {0, 8, 5}, 64};
