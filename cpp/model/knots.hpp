@@ -55,7 +55,9 @@ class NumberColumn {
   double position(double z) const {
     const int square = square_of(z);
     int k = first_bin_[square];
-    const auto lies_beyond = [&] { return (k < first_bin_[square + 1]) & (knots_[k + 1] <= z); };
+    const auto lies_beyond = [&] {
+      return int{k < first_bin_[square + 1]} & int{knots_[k + 1] <= z};
+    };
     k += lies_beyond();  // the first step is the likely one, and a branch would guess it wrong
     while (lies_beyond()) ++k;
     const double fraction = (z - knots_[k]) / (knots_[k + 1] - knots_[k]);
