@@ -26,9 +26,11 @@ py::array encode(const TableEncoder& encoder, const py::array_t<double>& table) 
   const WithoutGil release;
   parallel_for(ceil_div(rows, kBlock), 200.0 * static_cast<double>(rows * cols), [&](Index block) {
     const Range span = Range{0, rows}.piece(block, kBlock);
+    alignas(64) double values[kBlock] = {};
     for (Index c = 0; c < cols; ++c) {
-      double values[kBlock];
       for (Index r = 0; r < span.size(); ++r) values[r] = cells(span.begin + r, c);
+      for (Index r = 0; r < span.size() && c + 1 < cols; r += kLine<double>)
+        __builtin_prefetch(cells.data(span.begin + r, c + 1));
       if (const auto& column = encoder.columns[c])
         column->to_positions({values, values + span.size()});
       for (Index r = 0; r < span.size(); ++r)
@@ -41,13 +43,14 @@ py::array encode(const TableEncoder& encoder, const py::array_t<double>& table) 
 }  // namespace
 
 void bind_table(py::module_& module) {
-  module.def(
-      "squeeze", [](const py::array_t<double, py::array::c_style | py::array::forcecast>& values,
-                    double centre, double spread) {
-        py::array_t<double> copy(values.size(), values.data());
-        squeeze({copy.mutable_data(), static_cast<std::size_t>(copy.size())}, centre, spread);
-        return copy;
-      });
+  module.def("squeeze",
+             [](const py::array_t<double, py::array::c_style | py::array::forcecast>& values,
+                double centre, double spread) {
+               std::vector<double> padded(round_up(values.size(), kLine<double>));
+               std::copy_n(values.data(), values.size(), padded.begin());
+               squeeze(padded, centre, spread);
+               return py::array_t<double>(values.size(), padded.data());
+             });
   py::class_<NumberColumn>(module, "NumberColumn")
       .def(py::init<double, double, std::vector<double>>());
   py::class_<TableEncoder>(module, "TableEncoder").def(py::init<Encoder>()).def("encode", encode);

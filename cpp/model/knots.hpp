@@ -9,17 +9,14 @@
 #include <stdexcept>
 #include <vector>
 
-#include "backend/operations/column_curves.hpp"
+#include "backend/backend.hpp"
 
 namespace fastmlp {
 
-// Centres and scales, and then squeezes the whole line into (-3, 3), so that outliers keep their
-// order and lose their weight (Holzmüller, Grinsztajn and Steinwart, 2024).
+// `values` must be followed by padding, up to a whole cache line.
 inline void squeeze(std::span<double> values, double centre, double spread) {
-  // As one loop, these would not be vectorised.
-  for (double& x : values) x = no_more_than((x - centre) / spread, 1e100);
-  for (double& z : values) z = no_less_than(z, -1e100);
-  for (double& z : values) z /= std::sqrt(1 + z * z / 9);
+  const Matrix<double> column{values.data(), std::ssize(values), 1, 1};
+  find_backend<double>("cpu").run(Squeeze<double>{column, centre, spread});
 }
 
 class NumberColumn {
@@ -29,8 +26,9 @@ class NumberColumn {
       : centre_(centre), spread_(spread), knots_(std::move(knots)) {
     const auto not_ascending = [](double a, double b) { return !(a < b); };
     if (knots_.size() < 2 || std::ssize(knots_) > ColumnRows::kMostBins + 1 ||
+        knots_.front() < -3 || knots_.back() > 3 ||
         std::adjacent_find(knots_.begin(), knots_.end(), not_ascending) != knots_.end()) {
-      throw std::invalid_argument("a column needs 2 to 131 knots, in ascending order");
+      throw std::invalid_argument("a column needs 2 to 131 knots from -3 to 3, in ascending order");
     }
     for (const double knot : std::span(knots_).subspan(1, knots_.size() - 2)) {
       ++first_bin_[square_of(knot) + 1];
@@ -39,8 +37,11 @@ class NumberColumn {
   }
 
   // Replaces each number with k + the fraction of the way from knot k to the next, and NaN with -1.
+  // `values` are padded as for `squeeze`.
   void to_positions(std::span<double> values) const {
     squeeze(values, centre_, spread_);
+    const double lowest = knots_.front(), highest = knots_.back();
+    for (double& z : values) z = no_less_than(no_more_than(z, highest), lowest);
     for (double& z : values) z = std::isnan(z) ? -1 : position(z);
   }
 
@@ -48,9 +49,8 @@ class NumberColumn {
   // A grid over the squeezed line, so fine that most of its squares hold no knot to search among.
   static constexpr int kSquares = 2048;
 
-  static int square_of(double z) {
-    return static_cast<int>(std::clamp((z + 3) * (kSquares / 6.0), 0.0, kSquares - 1.0));
-  }
+  // For z from -3 to 3.
+  static int square_of(double z) { return static_cast<int>((z + 3) * ((kSquares - 1) / 6.0)); }
 
   double position(double z) const {
     const int square = square_of(z);
@@ -60,8 +60,7 @@ class NumberColumn {
     };
     k += lies_beyond();  // the first step is the likely one, and a branch would guess it wrong
     while (lies_beyond()) ++k;
-    const double fraction = (z - knots_[k]) / (knots_[k + 1] - knots_[k]);
-    return k + no_more_than(no_less_than(fraction, 0.0), 1.0);
+    return k + (z - knots_[k]) / (knots_[k + 1] - knots_[k]);
   }
 
   double centre_, spread_;

@@ -8,6 +8,7 @@
 #include "backend/operations/normalise.hpp"
 #include "backend/operations/softmax.hpp"
 #include "backend/operations/sparse.hpp"
+#include "backend/operations/squeeze.hpp"
 #include "backend/operations/transfer.hpp"
 #include "backend/operations/update.hpp"
 #include "base/type_list.hpp"
@@ -20,8 +21,8 @@ using Operations =
     TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyGate<T>, UnitRows<T>,
              Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>, GaussianLoss<T>,
              LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>, BatchNormDerivative<T>,
-             NormScaleGradient<T>, ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>,
-             EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>,
-             Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, EndStep>;
+             NormScaleGradient<T>, Squeeze<T>, ColumnCurves<T>, ColumnCurvesGradient<T>,
+             PickColumns<T>, EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>,
+             SumBuffers<T>, Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, EndStep>;
 
 }  // namespace fastmlp

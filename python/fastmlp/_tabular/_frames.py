@@ -9,7 +9,8 @@ import numpy as np
 
 from .._types import Indices, Numbers, TableLike
 
-_MANY_ROWS = 2000  # from which it pays to have a frame's library find the distinct texts
+# The rows from which it pays to have a frame's library find the distinct texts.
+_MANY_POLARS_ROWS, _MANY_ARROW_ROWS = 2000, 250
 
 
 class RawColumn(NamedTuple):
@@ -34,7 +35,7 @@ class RawTable(NamedTuple):
 def _from_series(series: Any) -> RawColumn:
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        if len(series) < _MANY_ROWS or not series.implementation.is_polars():
+        if len(series) < _MANY_POLARS_ROWS or not series.implementation.is_polars():
             return RawColumn(np.array(series.to_list(), object), dtype != nw.String)
         texts, polars = series.to_native(), nw.dependencies.get_polars()
         distinct = texts.drop_nulls().unique().cast(polars.String)
@@ -58,20 +59,21 @@ def _plain(values: Numbers) -> Numbers:
 
 def _from_pandas(frame: Any) -> RawTable:
     """Plain columns go around narwhals, which takes as long for each as 100 rows' prediction."""
-    names, pandas = frame.columns.tolist(), nw.dependencies.get_pandas()
+    rows, names, pandas = len(frame), frame.columns.tolist(), nw.dependencies.get_pandas()
 
     def column(i: int) -> RawColumn:
         series = frame[names[i]]
-        is_declared = isinstance(series.dtype, pandas.CategoricalDtype)
-        is_text = isinstance(series.dtype, pandas.StringDtype)
-        if is_declared or (is_text and len(series) >= _MANY_ROWS):
+        dtype = series.dtype
+        is_declared = isinstance(dtype, pandas.CategoricalDtype)
+        is_text = isinstance(dtype, pandas.StringDtype)
+        if is_declared or (is_text and dtype.storage != "python" and rows >= _MANY_ARROW_ROWS):
             codes, distinct = series.values.factorize()  # missing is -1
             return RawColumn(np.fromiter([*distinct.tolist(), None], object), is_declared, codes)
-        if is_text or isinstance(series.dtype, np.dtype):
+        if is_text or isinstance(dtype, np.dtype):
             return RawColumn(_plain(np.asarray(series.values)))
         return _from_series(nw.from_native(series, series_only=True))
 
-    return RawTable(len(frame), len(names), names, column)
+    return RawTable(rows, len(names), names, column)
 
 
 def _from_frame(frame: Any) -> RawTable:
