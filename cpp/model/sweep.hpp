@@ -10,16 +10,21 @@
 namespace fastmlp {
 
 // The most rows that one block should have.
+// `streamed_cells` of each row are read in place and only once, so they need no room in the cache.
 template <class T>
-Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layout) {
-  const Index row_bytes = layout.cells_per_row() * Index{sizeof(T)};
-  const auto fitting = [&](Index bytes, Index least, Index most) {
-    return std::clamp(bytes / row_bytes / kRowAlignment * kRowAlignment, least, most);
+Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layout,
+                      Index streamed_cells = 0) {
+  const Index cells = layout.cells_per_row();
+  const auto fitting = [](Index bytes, Index row_cells, Index least, Index most) {
+    const Index rows = bytes / (row_cells * Index{sizeof(T)});
+    return std::clamp(rows / kRowAlignment * kRowAlignment, least, most);
   };
-  if (network.backend.granularity.whole_batches) return fitting(512 << 20, kRowAlignment, 1 << 16);
+  if (network.backend.granularity.whole_batches)
+    return fitting(512 << 20, cells, kRowAlignment, 1 << 16);
   // Each block reads all the weights, so where those are large, so are the blocks.
-  const bool large = network.flat_size() * sizeof(T) > (128 << 10);
-  return large ? fitting(16 << 20, kRowAlignment, 256) : fitting(64 << 10, 48, 1024);
+  if (network.flat_size() * sizeof(T) > (128 << 10))
+    return fitting(16 << 20, cells, kRowAlignment, 256);
+  return fitting(64 << 10, cells - streamed_cells, 48, fitting(2 << 20, cells, 48, 1024));
 }
 
 // Rows per block when `rows` of them are to be shared out. The thread count has a say only where
@@ -60,8 +65,10 @@ struct Sweep {
     const Slot input_slot = input.reserve(layout);
     const double cost = passes * static_cast<double>(rows) * network.cost_per_row(input.array());
     Index length = kRowAlignment;
-    if (rows > kRowAlignment)
-      length = block_rows(network, rows, most_block_rows(network, layout), cost);
+    if (rows > kRowAlignment) {
+      const Index streamed_cells = in_place && !subset ? input_slot.stride : 0;
+      length = block_rows(network, rows, most_block_rows(network, layout, streamed_cells), cost);
+    }
     // The array's last block is copied, so it is a short one if that is worth reading the weights
     // again.
     const bool has_tail = in_place && !subset && length > kRowAlignment &&

@@ -178,7 +178,7 @@ FASTMLP_INLINE Matrix<T> as_row(Matrix<T> column) {
 template <class T>
 bool is_too_narrow_for_tiles(const Product<T>& p) {
   const Index dot_cycles = p.c.cols * (ceil_div(p.depth(), kLanes<T>) * 2 / 3 + 5);
-  return p.c.stride == kLine<T> && p.c.cols < kLanes<T> && 10 * dot_cycles < 7 * p.depth();
+  return p.c.stride == kLine<T> && 5 * p.c.cols < 3 * kLanes<T> && 10 * dot_cycles < 7 * p.depth();
 }
 
 // As dot products with the columns of b.
