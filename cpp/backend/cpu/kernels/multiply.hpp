@@ -63,15 +63,17 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   const Matrix<const T> a = left_part(p, rows, depth);
   if (sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
   const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTarget.tile_vectors;
-  const Index stretch = sparse ? kMaskTerms : kDenseDepth;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
+  // A tile of one vector is bound by its loads. It reads whole rows of a, which need no hints.
+  const bool streams = vectors == 1 && p.transposed == p.neither;
+  const Index stretch = sparse ? kMaskTerms : streams ? kSlabDepth : kDenseDepth;
 
   const Index b_bytes = p.b.rows * p.b.cols * Index{sizeof(T)};
   // With few tiles to a panel, there are too few gaps between them to fetch the next one in.
   const bool leads = !sparse && p.transposed == p.neither && rows.size() > 1 && rows.size() < 128 &&
                      b_bytes > kCacheBytes;
   const bool far = !leads && rows.size() >= 16 && b_bytes > kNearBytes;
-  const bool a_is_far = !down && a.rows * a.cols * Index{sizeof(T)} > kCacheBytes / 2;
+  const bool a_is_far = !down && !streams && a.rows * a.cols * Index{sizeof(T)} > kCacheBytes / 2;
 
   Panel<T> panel;
   panel.rows = rows.size();
