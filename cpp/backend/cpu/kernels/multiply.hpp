@@ -64,8 +64,8 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   if (sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
   const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTarget.tile_vectors;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
-  // A tile of one vector is bound by its loads. It reads whole rows of a, which need no hints.
-  const bool streams = vectors == 1 && p.transposed == p.neither;
+  // A single panel reads a only once, so it takes whole rows, in the order in which they lie.
+  const bool streams = vectors <= widest && !sparse && p.transposed == p.neither;
   const Index stretch = sparse ? kMaskTerms : streams ? kSlabDepth : kDenseDepth;
 
   const Index b_bytes = p.b.rows * p.b.cols * Index{sizeof(T)};
@@ -80,6 +80,7 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   panel.a_row_step = down ? 1 : a.stride;
   panel.a_depth_step = down ? a.stride : 1;
   panel.c_stride = p.c.stride;
+  panel.streams_a = streams && rows.size() > 1 && depth.size() >= 4 * kLine<T>;
   panel.b_lead = leads ? kLeadRows * p.b.stride : 0;
   for (Index done = 0, width; done < vectors; done += width) {
     // The last two panels share what is left, so that neither is very narrow.

@@ -45,7 +45,8 @@ struct Panel {
   bool relu;  // this and the gate are set on the last stretch only
   Gate<T> gate;
   Upcoming next_a, next_b;
-  Index b_lead;  // if not 0, the first tile asks for the part of b that lies this far ahead
+  Index b_lead;    // if not 0, the first tile asks for the part of b that lies this far ahead
+  bool streams_a;  // each tile asks for the next one's rows of a, a little with every term
 };
 
 template <class T, int Rows, int Vectors>
@@ -130,6 +131,9 @@ __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range row
         for (Index i = 0; i < Vectors * kLanes<T>; i += kLine<T>)
           __builtin_prefetch(b + lead + i, 0, 2);
       });
+    } else if (p.streams_a) {
+      const T* ahead = a + Rows * a_row_step;
+      sum([&] { __builtin_prefetch(ahead += Rows, 0, 2); });
     } else {
       sum([] {});
     }
