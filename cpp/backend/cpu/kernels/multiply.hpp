@@ -80,7 +80,7 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   panel.a_row_step = down ? 1 : a.stride;
   panel.a_depth_step = down ? a.stride : 1;
   panel.c_stride = p.c.stride;
-  panel.streams_a = streams && rows.size() > 1 && depth.size() >= 4 * kLine<T>;
+  panel.streams_a = streams && rows.size() > 1 && depth.size() > kLine<T>;
   panel.b_lead = leads ? kLeadRows * p.b.stride : 0;
   for (Index done = 0, width; done < vectors; done += width) {
     // The last two panels share what is left, so that neither is very narrow.
