@@ -99,9 +99,9 @@ def as_rank(library: str, rendezvous: str) -> None:
         run()
         times.append(time.perf_counter() - start)
     if comm.rank == 0:
-        print(min(times) / STEPS)
-    if library != "fastmlp":
-        torch.distributed.destroy_process_group()
+        print(min(times) / STEPS, flush=True)
+    MPI.Finalize()
+    os._exit(0)  # gloo's threads sometimes abort an orderly exit
 
 
 def distributed(folder: Path) -> None:
