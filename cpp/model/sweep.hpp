@@ -64,14 +64,15 @@ struct Sweep {
     Backend<T>& backend = network.backend;
     const Slot input_slot = input.reserve(layout);
     const double cost = passes * static_cast<double>(rows) * network.cost_per_row(input.array());
+    const bool reads_in_place = in_place && !subset;
     Index length = kRowAlignment;
     if (rows > kRowAlignment) {
-      const Index streamed_cells = in_place && !subset ? input_slot.stride : 0;
+      const Index streamed_cells = reads_in_place ? input_slot.stride : 0;
       length = block_rows(network, rows, most_block_rows(network, layout, streamed_cells), cost);
     }
     // The array's last block is copied, so it is a short one if that is worth reading the weights
     // again.
-    const bool has_tail = in_place && !subset && length > kRowAlignment &&
+    const bool has_tail = reads_in_place && length > kRowAlignment &&
                           network.flat_size() < length * input_slot.stride;
     const Range body{0, has_tail ? input.rows_in_place() / kRowAlignment * kRowAlignment : rows};
     const Index body_blocks = ceil_div(body.end, length), blocks = body_blocks + (body.end < rows);

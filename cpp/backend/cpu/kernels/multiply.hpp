@@ -64,14 +64,14 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   if (sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
   const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTarget.tile_vectors;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
+  const bool is_plain = !sparse && p.transposed == p.neither;
   // A single panel reads a only once, so it takes whole rows, in the order in which they lie.
-  const bool streams = vectors <= widest && !sparse && p.transposed == p.neither;
+  const bool streams = is_plain && vectors <= widest;
   const Index stretch = sparse ? kMaskTerms : streams ? kSlabDepth : kDenseDepth;
 
   const Index b_bytes = p.b.rows * p.b.cols * Index{sizeof(T)};
   // With few tiles to a panel, there are too few gaps between them to fetch the next one in.
-  const bool leads = !sparse && p.transposed == p.neither && rows.size() > 1 && rows.size() < 128 &&
-                     b_bytes > kCacheBytes;
+  const bool leads = is_plain && rows.size() > 1 && rows.size() < 128 && b_bytes > kCacheBytes;
   const bool far = !leads && rows.size() >= 16 && b_bytes > kNearBytes;
   const bool a_is_far = !down && !streams && a.rows * a.cols * Index{sizeof(T)} > kCacheBytes / 2;
 
@@ -177,7 +177,8 @@ FASTMLP_INLINE Matrix<T> as_row(Matrix<T> column) {
   return {column.data, 1, column.rows, column.rows};
 }
 
-// Tiles fill their lanes across c, and dot products along the depth.
+// Tiles fill their lanes across c, and dot products along the depth. Once c fills three fifths of a
+// vector, tiles win at any depth.
 template <class T>
 bool is_too_narrow_for_tiles(const Product<T>& p) {
   const Index dot_cycles = p.c.cols * (ceil_div(p.depth(), kLanes<T>) * 2 / 3 + 5);

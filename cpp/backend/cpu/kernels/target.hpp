@@ -8,7 +8,6 @@
 
 namespace fastmlp::FASTMLP_ISA {
 
-// With AVX-512, the tiles were faster than OpenBLAS at every size that was measured.
 inline constexpr Index kNever = Index{1} << 40;
 
 struct Target {
@@ -23,6 +22,7 @@ using Arch = xsimd::emulated<512>;
 inline constexpr Target kTarget{"emulated512", 4, {0, 8, 8, 8, 6}, kNever};
 #elif defined(__AVX512F__)
 using Arch = xsimd::avx512bw;
+// The tiles were faster than OpenBLAS at every size that was measured.
 inline constexpr Target kTarget{"avx512", 4, {0, 8, 8, 8, 6}, kNever};
 #elif defined(__AVX2__)
 using Arch = xsimd::fma3<xsimd::avx2>;
