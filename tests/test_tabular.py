@@ -150,6 +150,12 @@ def test_a_student_that_strays_is_turned_down(monkeypatch):
     np.testing.assert_array_equal(compact.predict(X), whole.predict(X))
 
 
+@pytest.mark.parametrize("knots", [[-3.5, 0, 3], [-3, 0, 1e9], [-3, np.nan, 3], [0, 0], [0]])
+def test_knots_that_a_damaged_file_may_hold_are_refused(knots):
+    with pytest.raises(ValueError, match="knots from -3 to 3"):
+        fm._core.NumberColumn(0, 1, knots)
+
+
 def test_positions_among_crowded_knots():
     random = np.random.default_rng(0)
     knots = np.unique([-3, 3, *random.uniform(-3, 3, 40), *random.normal(1, 1e-4, 60)])
