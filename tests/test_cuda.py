@@ -16,7 +16,7 @@ from cases import (
     run_python,
     stack_network,
 )
-from fastmlp._device_arrays import DeviceArray
+from fastmlp._engine.device_arrays import DeviceArray
 
 BUILD = fm.build_info()["cuda"]
 on_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="FASTMLP_TEST_DEVICE is not cuda")

@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastmlp as fm
 from cases import DEVICE, DTYPES, assert_close, linear_problem, run_python
 from fastmlp._layers import ColumnCurves
-from fastmlp._tabular import _student
-from fastmlp._tabular._features import Basis, tabulate
+from fastmlp._sklearn.tabular.ensemble import student as _student
+from fastmlp._sklearn.tabular.ensemble.basis import Basis, tabulate
 
 X, Y = linear_problem(600)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [-1, 1])]

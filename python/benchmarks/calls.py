@@ -83,7 +83,7 @@ def files(table: RatioTable, work: Workload, folder: Path) -> None:
     sizes = "-".join(map(str, work.sizes))
 
     def save_with_torch() -> None:  # as safely as we do
-        fm._files.write_atomically(theirs, lambda draft: torch.save(model.state_dict(), draft))
+        fm._io.files.write_atomically(theirs, lambda draft: torch.save(model.state_dict(), draft))
 
     def load_with_torch() -> None:
         linears = [torch.nn.Linear(*w.shape) for w, _ in work.start]

@@ -3,11 +3,12 @@
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from . import activations, losses
-from ._files import load
-from ._history import History
-from ._layers import Activation, BatchNorm, Dense, Dropout, Embedding, LayerNorm, Residual
-from ._losses import (
+from fastmlp import activations, losses
+from fastmlp._engine.runtime import allow_tf32, build_info, get_num_threads, set_num_threads
+from fastmlp._history import History
+from fastmlp._io.files import load
+from fastmlp._layers import Activation, BatchNorm, Dense, Dropout, Embedding, LayerNorm, Residual
+from fastmlp._losses import (
     AbsoluteError,
     BinaryCrossEntropy,
     CrossEntropy,
@@ -17,21 +18,20 @@ from ._losses import (
     Quantile,
     SquaredError,
 )
-from ._network import Network
-from ._optimizers import LBFGS, SGD, Adam, AdamW
-from ._runtime import allow_tf32, build_info, get_num_threads, set_num_threads
-from ._schedules import Cosine, Plateau, StepDecay, WarmUp
-from ._solvers import DivergenceError
-from ._stopping import EarlyStopping
+from fastmlp._network import Network
+from fastmlp._optimizers import LBFGS, SGD, Adam, AdamW
+from fastmlp._schedules import Cosine, Plateau, StepDecay, WarmUp
+from fastmlp._stopping import EarlyStopping
+from fastmlp._training.solvers import DivergenceError
 
 if TYPE_CHECKING:
-    from ._mlp import MLPClassifier as MLPClassifier
-    from ._mlp import MLPRegressor as MLPRegressor
-    from ._tabular import TabularClassifier as TabularClassifier
-    from ._tabular import TabularRegressor as TabularRegressor
+    from fastmlp._sklearn.mlp import MLPClassifier as MLPClassifier
+    from fastmlp._sklearn.mlp import MLPRegressor as MLPRegressor
+    from fastmlp._sklearn.tabular import TabularClassifier as TabularClassifier
+    from fastmlp._sklearn.tabular import TabularRegressor as TabularRegressor
 
 if importlib.util.find_spec("threadpoolctl"):
-    from . import _threadpoolctl  # noqa: F401
+    from fastmlp._engine import threadpoolctl as _threadpoolctl  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -74,10 +74,10 @@ __all__ = [
 
 # These need scikit-learn, so they load on first use and `import *` leaves them out.
 _ESTIMATORS = {
-    "MLPClassifier": "._mlp",
-    "MLPRegressor": "._mlp",
-    "TabularClassifier": "._tabular",
-    "TabularRegressor": "._tabular",
+    "MLPClassifier": "._sklearn.mlp",
+    "MLPRegressor": "._sklearn.mlp",
+    "TabularClassifier": "._sklearn.tabular",
+    "TabularRegressor": "._sklearn.tabular",
 }
 
 

@@ -4,7 +4,7 @@ from typing import Any, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
-from ._types import Floats, Inputs, Numbers
+from fastmlp._base.types import Floats, Inputs, Numbers
 
 ACTIVATIONS: tuple[str, ...]
 

@@ -23,6 +23,6 @@ class History:
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draws the losses against the epoch."""
-        from ._plots import plot_history
+        from fastmlp._inspect.plots import plot_history
 
         return plot_history(self, axes)

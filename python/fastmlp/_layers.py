@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 
-from . import _core
-from ._arguments import choice, flag, integer, number, settle
-from ._initialisers import INITIALISERS
+from fastmlp import _core
+from fastmlp._base.arguments import choice, flag, integer, number, settle
+from fastmlp._base.initialisers import INITIALISERS
 
 MAX_WIDTH = 2**24
 ACTIVATIONS = (*_core.ACTIVATIONS, "softmax")

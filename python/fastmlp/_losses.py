@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ._arguments import choice, number, settle
-from ._types import Floats
+from fastmlp._base.arguments import choice, number, settle
+from fastmlp._base.types import Floats
 
 
 class Loss:

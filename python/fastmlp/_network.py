@@ -9,27 +9,28 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _inference, _state
-from ._architecture import MAX_LAYERS, Architecture
-from ._arguments import integer, number
-from ._arrays import as_inputs, as_output
-from ._examples import ClassWeight, Examples, Goal, make_examples
-from ._fit import Callback, FitOptions, fit
-from ._history import History
-from ._layers import Dense, Layer, activation_name, with_frozen
-from ._losses import LossLike, resolve_loss
-from ._model import Model
-from ._optimizers import Optimizer
-from ._schedules import Schedule
-from ._stopping import EarlyStopping
-from ._summary import Summary, summarise
-from ._types import Floats, TableLike
-from ._views import Gradients, LayerTrace, ParameterList
+from fastmlp._base.arguments import integer, number
+from fastmlp._base.types import Floats, TableLike
+from fastmlp._data.arrays import as_inputs, as_output
+from fastmlp._data.dataset import ClassWeight, Examples, Goal, make_examples
+from fastmlp._engine import inference as _inference
+from fastmlp._engine.architecture import MAX_LAYERS, Architecture
+from fastmlp._engine.engine import Model
+from fastmlp._history import History
+from fastmlp._inspect.summary import Summary, summarise
+from fastmlp._inspect.views import Gradients, LayerTrace, ParameterList
+from fastmlp._io import state as _state
+from fastmlp._layers import Dense, Layer, activation_name, with_frozen
+from fastmlp._losses import LossLike, resolve_loss
+from fastmlp._optimizers import Optimizer
+from fastmlp._schedules import Schedule
+from fastmlp._stopping import EarlyStopping
+from fastmlp._training.fit import Callback, FitOptions, fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._diagnosis import Diagnosis
+    from fastmlp._inspect.diagnosis import Diagnosis
 
 
 class Network:
@@ -99,14 +100,14 @@ class Network:
     @classmethod
     def from_torch(cls, module: Any, *, device: str = "cpu") -> Self:
         """A copy of a `torch.nn.Sequential` that predicts as it does in `eval` mode."""
-        from ._importers import model_from_torch
+        from fastmlp._io.importers import model_from_torch
 
         return cls._around(model_from_torch(module, device))
 
     @classmethod
     def from_sklearn(cls, estimator: Any, *, device: str = "cpu") -> Self:
         """A copy of a fitted `MLPRegressor`, or of an `MLPClassifier`'s probabilities."""
-        from ._importers import model_from_sklearn
+        from fastmlp._io.importers import model_from_sklearn
 
         return cls._around(model_from_sklearn(estimator, device))
 
@@ -203,7 +204,7 @@ class Network:
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draws a diagram of the network."""
-        from ._plots import plot_network
+        from fastmlp._inspect.plots import plot_network
 
         return plot_network(self._model, axes)
 
@@ -351,7 +352,7 @@ class Network:
 
     def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> "Diagnosis":
         """Measures each dense layer on these rows, and names what would hamper training."""
-        from ._diagnosis import diagnose
+        from fastmlp._inspect.diagnosis import diagnose
 
         return diagnose(self._examples(X, y, loss, None, 0.0))
 
@@ -359,13 +360,13 @@ class Network:
 
     def save(self, path: str | os.PathLike[str], *, optimizer: bool = True) -> None:
         """Writes one safetensors file, atomically. With `optimizer`, training resumes exactly."""
-        from ._files import write
+        from fastmlp._io.files import write
 
         write(path, _state.capture(self._model, optimizer))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Writes the prediction as an ONNX model, with the input "X" and the output "Y"."""
-        from ._onnx import export
+        from fastmlp._io.onnx import export
 
         export(self._model, path)
 

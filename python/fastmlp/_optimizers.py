@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from ._arguments import flag, integer, number, settle
-from ._core import UpdateRule
+from fastmlp._base.arguments import flag, integer, number, settle
+from fastmlp._core import UpdateRule
 
 
 class Optimizer:

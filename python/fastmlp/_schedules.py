@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ._arguments import integer, number, settle
+from fastmlp._base.arguments import integer, number, settle
 
 
 class Schedule:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
-from ._arguments import flag, integer, number, settle
-from ._model import Model
-from ._types import Floats, Numbers
+from fastmlp._base.arguments import flag, integer, number, settle
+from fastmlp._base.types import Floats, Numbers
+from fastmlp._engine.engine import Model
 
 
 @dataclass(frozen=True)

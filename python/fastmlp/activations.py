@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import as_numbers
-from ._layers import Activation
-from ._network import Network
-from ._types import Floats, TableLike
+from fastmlp._base.types import Floats, TableLike
+from fastmlp._data.arrays import as_numbers
+from fastmlp._layers import Activation
+from fastmlp._network import Network
 
 
 @lru_cache(maxsize=64)

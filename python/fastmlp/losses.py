@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from . import _losses
-from ._arrays import as_numbers
-from ._layers import Activation
-from ._network import Network
-from ._types import Floats, TableLike
+from fastmlp import _losses
+from fastmlp._base.types import Floats, TableLike
+from fastmlp._data.arrays import as_numbers
+from fastmlp._layers import Activation
+from fastmlp._network import Network
 
 
 def _evaluate(loss: _losses.Loss, z: TableLike, y: TableLike) -> float:

@@ -1,0 +1,1 @@
+"""Argument checks, types and other small things that all the rest uses."""

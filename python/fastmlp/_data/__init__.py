@@ -1,0 +1,1 @@
+"""What callers pass as data: arrays, frames, data sets, selections of rows, splits and streams."""

@@ -1,0 +1,1 @@
+"""The only user of the C++ core: architecture, parameters, optimizer state and inference."""

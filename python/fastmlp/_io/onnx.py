@@ -1,0 +1,161 @@
+"""Export to ONNX, from operators that every runtime has."""
+
+import os
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from fastmlp._base.extras import needs_extra
+from fastmlp._engine.engine import Model
+from fastmlp._io.files import write_atomically
+from fastmlp._layers import (
+    Activation,
+    BatchNorm,
+    Dense,
+    Dropout,
+    Embedding,
+    Layer,
+    LayerNorm,
+    Residual,
+)
+
+with needs_extra("onnx", "to_onnx"):
+    import onnx
+
+_OPSET, _IR_VERSION = 17, 8
+
+
+class _Graph:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.single = model.dtype == np.float32
+        _, (self.tensors,) = model.snapshot("parameters")
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def constant(self, value: Any, dtype: Any = None) -> str:
+        name = f"constant{len(self.constants)}"
+        array = np.array(value, dtype or self.model.dtype, order="C")
+        self.constants.append(onnx.numpy_helper.from_array(array, name))
+        return name
+
+    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Inputs are names of values, or constants. Returns the name of the result."""
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        output = f"value{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def add_layers(self, layers: Sequence[Layer], prefix: str, x: str) -> str:
+        for i, layer in enumerate(layers):
+            x = self._add_layer(layer, f"{prefix}.{i}", x)
+        return x
+
+    def _add_layer(self, layer: Layer, path: str, x: str) -> str:
+        def own(*names: str) -> list[Any]:
+            return [self.tensors[f"{path}.{name}"] for name in names]
+
+        match layer:
+            case Dense():
+                return _ACTIVATIONS[layer.activation](
+                    self, self.add("Gemm", x, *own("weight", "bias"))
+                )
+            case Activation():
+                return _ACTIVATIONS[layer.name](self, x)
+            case LayerNorm():
+                return self.add(
+                    "LayerNormalization", x, *own("scale", "shift"), epsilon=layer.epsilon
+                )
+            case BatchNorm():
+                scale, shift, mean, variance = own("scale", "shift", "mean", "variance")
+                factor = scale / np.sqrt(variance + layer.epsilon)
+                return self.add("Add", self.add("Mul", self.add("Sub", x, mean), factor), shift)
+            case Residual():
+                return self.add("Add", x, self.add_layers(layer.layers, path, x))
+            case Embedding():
+                return self._add_embedding(dict(layer.categories), path, x)
+            case Dropout():
+                return x
+        raise ValueError(f"cannot export {type(layer).__name__} to ONNX")
+
+    def _add_embedding(self, categories: dict[int, int], path: str, x: str) -> str:
+        parts = []
+        columns = range(self.model.architecture.inputs)
+        for has_codes, run in groupby(columns, categories.__contains__):
+            if not has_codes:
+                parts.append(self.add("Gather", x, self.constant(list(run), np.int64), axis=1))
+                continue
+            for column in run:
+                cells = self.add("Gather", x, self.constant(column, np.int64), axis=1)
+                codes = self.add("Cast", cells, to=onnx.TensorProto.INT64)
+                parts.append(self.add("Gather", self.tensors[f"{path}.table{column}"], codes))
+        return self.add("Concat", *parts, axis=1)
+
+
+# ONNX Runtime lacks these four in float64, where they are put together from what it has.
+
+
+def _leaky_relu(g: _Graph, z: str) -> str:
+    return g.add("LeakyRelu", z, alpha=0.01) if g.single else g.add("Max", z, g.add("Mul", z, 0.01))
+
+
+def _elu(g: _Graph, z: str) -> str:
+    if g.single:
+        return g.add("Elu", z)
+    return g.add("Add", g.add("Relu", z), g.add("Sub", g.add("Exp", g.add("Min", z, 0)), 1))
+
+
+def _softplus(g: _Graph, z: str) -> str:
+    if g.single:
+        return g.add("Softplus", z)
+    small = g.add("Exp", g.add("Neg", g.add("Abs", z)))
+    return g.add("Add", g.add("Relu", z), g.add("Log", g.add("Add", small, 1)))
+
+
+def _erf(g: _Graph, x: str) -> str:
+    if g.single:
+        return g.add("Erf", x)
+    rounded = g.add("Erf", g.add("Cast", x, to=onnx.TensorProto.FLOAT))
+    return g.add("Cast", rounded, to=onnx.TensorProto.DOUBLE)
+
+
+def _gelu(g: _Graph, z: str) -> str:
+    return g.add("Mul", g.add("Mul", z, g.add("Add", _erf(g, g.add("Div", z, 2**0.5)), 1)), 0.5)
+
+
+_ACTIVATIONS: dict[str, Callable[[_Graph, str], str]] = {
+    "linear": lambda g, z: z,
+    "relu": lambda g, z: g.add("Relu", z),
+    "leaky_relu": _leaky_relu,
+    "sigmoid": lambda g, z: g.add("Sigmoid", z),
+    "tanh": lambda g, z: g.add("Tanh", z),
+    "gelu": _gelu,
+    "silu": lambda g, z: g.add("Mul", z, g.add("Sigmoid", z)),
+    "elu": _elu,
+    "softplus": _softplus,
+    "sine": lambda g, z: g.add("Sin", z),
+    "exp": lambda g, z: g.add("Exp", z),
+    "softmax": lambda g, z: g.add("Softmax", z, axis=1),
+}
+
+
+def export(model: Model, path: str | os.PathLike[str]) -> None:
+    architecture, graph = model.architecture, _Graph(model)
+    if architecture.n_parameters * model.dtype.itemsize >= 2**31 - 2**24:
+        raise ValueError(
+            f"an ONNX file holds 2 GB, too little for {architecture.n_parameters:,} parameters"
+        )
+    result = graph.add_layers(architecture.layers, "layers", "X")
+    graph.nodes.append(onnx.helper.make_node("Identity", [result], ["Y"]))
+    element = onnx.helper.np_dtype_to_tensor_dtype(model.dtype)
+    inputs = [onnx.helper.make_tensor_value_info("X", element, ["rows", architecture.inputs])]
+    outputs = [onnx.helper.make_tensor_value_info("Y", element, ["rows", architecture.outputs])]
+    proto = onnx.helper.make_model(
+        onnx.helper.make_graph(graph.nodes, "fastmlp", inputs, outputs, graph.constants),
+        producer_name="fastmlp",
+        ir_version=_IR_VERSION,
+        opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
+    )
+    write_atomically(path, lambda draft: draft.write_bytes(proto.SerializeToString()))

@@ -1,0 +1,1 @@
+"""Trains networks on folds of the encoded table, and blends them."""
