@@ -41,7 +41,7 @@ add_library(fastmlp_core STATIC
   cpp/model/network.cpp
   cpp/model/staging.cpp
   cpp/train/backprop.cpp
-  cpp/train/dataset.cpp
+  cpp/train/subset.cpp
   cpp/train/lbfgs.cpp
   cpp/train/objective.cpp
   cpp/train/plan.cpp
@@ -66,6 +66,7 @@ if(FASTMLP_PYTHON)
     cpp/bindings/device_arrays.cpp
     cpp/bindings/module.cpp
     cpp/bindings/network.cpp
+    cpp/bindings/state.cpp
     cpp/bindings/table.cpp
     cpp/bindings/training.cpp)
   target_link_libraries(_core PRIVATE fastmlp_core)

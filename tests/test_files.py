@@ -60,7 +60,7 @@ def test_a_copy_trains_alone(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d, t: d.update(version=2), "format version 2.*upgrade"),
+        (lambda d, t: d.update(version=99), "format version 99.*upgrade"),
         (lambda d, t: d.update(kind="forest"), "unknown kind of model"),
         (lambda d, t: d.pop("seed"), "lacks 'seed'"),
         (lambda d, t: t.pop("layers.1.bias"), "'layers.1.bias' is missing"),

@@ -44,7 +44,7 @@ def test_scikit_learns_own_mlp_tests(tmp_path):
     )
     Path(tmp_path, "test_theirs.py").write_text(
         "from sklearn.neural_network.tests.test_mlp import *\n"
-        "assert MLPClassifier.__module__ == 'fastmlp'\n"
+        "assert MLPClassifier.__module__.startswith('fastmlp')\n"
         f"del {', '.join(NOT_OURS)}\n"
     )
     command = [sys.executable, "-m", "pytest", "-q", "--disable-warnings"]

@@ -53,7 +53,7 @@ def test_the_batch_size_is_global_and_every_row_is_used():
     net = fm.Network([1, 1])
     net.fit(index, index, 1, 32, loss=spy, comm=comm)
     assert sorted(sum(comm.allgather(sum(batches, [])), [])) == list(range(100))
-    assert net._model.engine.step == 4
+    assert net._engine.step == 4
     """)  # fmt: skip
 
 

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <string>
 
+#include "backend/gemm.hpp"
 #include "backend/operations/all.hpp"
-#include "backend/product.hpp"
+#include "backend/tuning.hpp"
 #include "base/function_ref.hpp"
 
 namespace fastmlp {
@@ -35,22 +36,13 @@ class Device {
   bool is_host_;
 };
 
-// How a back end wants work cut up.
-struct Granularity {
-  bool whole_batches;  // one block with everything, in place of blocks that fit a cache
-  Index loss_group_rows, strip_length;
-  // Products with no side shorter than this go to a library, whose rounding depends on their rows.
-  Index library_from;
-};
-
 template <class T>
 class Backend {
  public:
-  Backend(Device& its_device, Granularity its_granularity)
-      : device(its_device), granularity(its_granularity) {}
+  Backend(Device& its_device, const Tuning& its_tuning) : device(its_device), tuning(its_tuning) {}
   virtual ~Backend() = default;
 
-  virtual void multiply(const Product<T>& product) = 0;
+  virtual void gemm(const Gemm<T>& product) = 0;
 
   template <class Operation>
   void run(const Operation& operation) {
@@ -68,16 +60,16 @@ class Backend {
   // same operations each time, and after its first run neither allocate nor copy.
   virtual void repeat(Index times, FunctionRef<void()> step) = 0;
 
-  Strips strips(Index size) const { return {size, granularity.strip_length}; }
+  Strips strips(Index size) const { return {size, tuning.strip_length}; }
 
   Device& device;
-  const Granularity granularity;
+  const Tuning tuning;
 
  protected:
   // What follows a product that a library has computed.
-  void finish_product(const Product<T>& p) {
-    if (p.gate.values) {
-      run(ApplyGate<T>{p.c, p.c, p.gate});
+  void apply_epilogue(const Gemm<T>& p) {
+    if (p.activation_gradient.values) {
+      run(ApplyActivationGradient<T>{p.c, p.c, p.activation_gradient});
     } else if (p.bias || !p.activation.is_identity() || device.is_host()) {  // which pads c, too
       run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
     }

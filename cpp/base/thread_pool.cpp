@@ -38,7 +38,7 @@ void cpu_relax() {
 }
 
 // Where the caller and one helper meet. A waiter spins briefly, and then sleeps.
-class Mailbox {
+class Rendezvous {
  public:
   enum State { idle, offered, working };
 
@@ -79,8 +79,8 @@ class Mailbox {
 
 // One thread's place in the pool. A thread starts on the same blocks every time, which keeps their
 // data in its cache, and then claims what the others have left.
-struct Seat {
-  alignas(128) Mailbox mailbox;
+struct Worker {
+  alignas(128) Rendezvous rendezvous;
   alignas(128) std::atomic<Index> next = 0;
   Index end = 0;
 };
@@ -99,7 +99,7 @@ long recent_preemptions(Clock::time_point now) {
 
 // Notices when helpers cost more time than they save, as when one is preempted in the middle of a
 // block, and then keeps the caller on its own for long enough to make that loss small.
-class Ledger {
+class Backoff {
  public:
   bool resting() const {
     const auto until = rest_until_.load(std::memory_order_relaxed);
@@ -126,7 +126,7 @@ class Ledger {
 
 class Pool {
  public:
-  bool available() const { return !taken_.load(std::memory_order_relaxed) && !ledger_.resting(); }
+  bool available() const { return !taken_.load(std::memory_order_relaxed) && !backoff_.resting(); }
 
   bool try_run(Index blocks, int threads, double cost, FunctionRef<void(Index)> fn) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
@@ -134,7 +134,7 @@ class Pool {
       taken->store(false, std::memory_order_release);
     };
     const std::unique_ptr<std::atomic<bool>, decltype(release)> hold(&taken_, release);
-    hire(threads);
+    spawn(threads);
     run(blocks, threads, cost, fn);
     if (failed_.load(std::memory_order_relaxed)) {
       failed_ = false;
@@ -144,12 +144,13 @@ class Pool {
   }
 
  private:
-  void hire(int threads) {
-    if (seats_.empty()) seats_.push_back(std::make_unique<Seat>());
-    while (std::ssize(seats_) < threads) {
-      auto seat = std::make_unique<Seat>();
-      std::thread(&Pool::serve, this, &seat->mailbox, static_cast<int>(seats_.size())).detach();
-      seats_.push_back(std::move(seat));
+  void spawn(int threads) {
+    if (workers_.empty()) workers_.push_back(std::make_unique<Worker>());
+    while (std::ssize(workers_) < threads) {
+      auto worker = std::make_unique<Worker>();
+      std::thread(&Pool::serve, this, &worker->rendezvous, static_cast<int>(workers_.size()))
+          .detach();
+      workers_.push_back(std::move(worker));
     }
   }
 
@@ -158,31 +159,32 @@ class Pool {
     fn_ = fn;
     threads_ = threads;
     for (int t = 0; t < threads; ++t) {
-      seats_[t]->next.store(blocks * t / threads, std::memory_order_relaxed);
-      seats_[t]->end = blocks * (t + 1) / threads;
+      workers_[t]->next.store(blocks * t / threads, std::memory_order_relaxed);
+      workers_[t]->end = blocks * (t + 1) / threads;
     }
-    for (int t = 1; t < threads; ++t) seats_[t]->mailbox.set(Mailbox::offered);
+    for (int t = 1; t < threads; ++t) workers_[t]->rendezvous.set(Rendezvous::offered);
     const Index own_blocks = work(0);
     const auto own_time = Clock::now() - start;
     // Nobody waits for a helper that has not arrived: its offer is withdrawn.
     for (int t = 1; t < threads; ++t) {
-      if (!seats_[t]->mailbox.take_offer(Mailbox::idle)) seats_[t]->mailbox.await(Mailbox::idle);
+      if (!workers_[t]->rendezvous.take_offer(Rendezvous::idle))
+        workers_[t]->rendezvous.await(Rendezvous::idle);
     }
     const auto end = Clock::now();
     const auto saved = own_time * blocks / std::max<Index>(own_blocks, 1) - (end - start);
     // If this thread was preempted, its own time says nothing, so the cost bounds the saving.
     const std::chrono::nanoseconds plausible(static_cast<Index>(cost / kSlowestCostPerNanosecond));
-    ledger_.record(std::min<Clock::duration>(saved, plausible) - 1ms * recent_preemptions(end),
-                   end);
+    backoff_.record(std::min<Clock::duration>(saved, plausible) - 1ms * recent_preemptions(end),
+                    end);
   }
 
-  [[noreturn]] void serve(Mailbox* mailbox, int seat) {
+  [[noreturn]] void serve(Rendezvous* rendezvous, int worker) {
     const FlushSubnormals flush;
     while (true) {
-      mailbox->await(Mailbox::offered);
-      if (!mailbox->take_offer(Mailbox::working)) continue;
-      work(seat);
-      mailbox->set(Mailbox::idle);
+      rendezvous->await(Rendezvous::offered);
+      if (!rendezvous->take_offer(Rendezvous::working)) continue;
+      work(worker);
+      rendezvous->set(Rendezvous::idle);
     }
   }
 
@@ -190,10 +192,10 @@ class Pool {
     Index done = 0;
     try {
       for (int t = 0; t < threads_; ++t) {
-        Seat& seat = *seats_[(home + t) % threads_];
+        Worker& worker = *workers_[(home + t) % threads_];
         while (!failed_.load(std::memory_order_relaxed)) {
-          const Index block = seat.next.fetch_add(1, std::memory_order_relaxed);
-          if (block >= seat.end) break;
+          const Index block = worker.next.fetch_add(1, std::memory_order_relaxed);
+          if (block >= worker.end) break;
           fn_(block);
           ++done;
         }
@@ -205,12 +207,12 @@ class Pool {
   }
 
   alignas(128) std::atomic<bool> taken_ = false;
-  alignas(128) Ledger ledger_;
+  alignas(128) Backoff backoff_;
   alignas(128) FunctionRef<void(Index)> fn_;
   int threads_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
-  std::vector<std::unique_ptr<Seat>> seats_;
+  std::vector<std::unique_ptr<Worker>> workers_;
 };
 
 // Never destroyed: helpers sleep in it until the process ends. A forked child has none of the
@@ -228,7 +230,7 @@ std::atomic<int>& configured_threads() {
   return count;
 }
 
-thread_local bool this_thread_is_solitary = false;
+thread_local bool this_thread_is_single_threaded = false;
 
 }  // namespace
 
@@ -242,16 +244,16 @@ void set_thread_count(int count) {
   configured_threads() = count;
 }
 
-void set_solitary(bool solitary) { this_thread_is_solitary = solitary; }
+void set_single_threaded(bool single_threaded) { this_thread_is_single_threaded = single_threaded; }
 
 int threads_for(double cost) {
   if (cost < 2 * kCostPerThread) return 1;
   const int threads = static_cast<int>(std::min<double>(thread_count(), cost / kCostPerThread));
-  return threads > 1 && !this_thread_is_solitary && pool().available() ? threads : 1;
+  return threads > 1 && !this_thread_is_single_threaded && pool().available() ? threads : 1;
 }
 
 void parallel_for(Index blocks, double cost, FunctionRef<void(Index)> fn) {
-  const int threads = blocks > 1 ? static_cast<int>(at_most(threads_for(cost), blocks)) : 1;
+  const int threads = blocks > 1 ? static_cast<int>(min(threads_for(cost), blocks)) : 1;
   if (threads > 1 && pool().try_run(blocks, threads, cost, fn)) return;
   for (Index block = 0; block < blocks; ++block) fn(block);
 }

@@ -12,7 +12,7 @@ int thread_count();
 void set_thread_count(int count);
 
 // Keeps the calling thread's work off the pool, for callers that run one network to a core.
-void set_solitary(bool solitary);
+void set_single_threaded(bool single_threaded);
 
 // Threads that `parallel_for` would use now for `cost` multiply-adds' worth of work.
 int threads_for(double cost);

@@ -11,7 +11,7 @@ using Index = std::int64_t;
 
 FASTMLP_INLINE constexpr Index ceil_div(Index n, Index unit) { return (n + unit - 1) / unit; }
 FASTMLP_INLINE constexpr Index round_up(Index n, Index unit) { return ceil_div(n, unit) * unit; }
-FASTMLP_INLINE constexpr Index at_most(Index n, Index limit) { return n < limit ? n : limit; }
+FASTMLP_INLINE constexpr Index min(Index n, Index limit) { return n < limit ? n : limit; }
 
 struct Range {
   Index begin = 0, end = 0;
@@ -20,7 +20,7 @@ struct Range {
 
   // The `index`th piece of `length` elements. The last one may be shorter.
   FASTMLP_INLINE Range piece(Index index, Index length) const {
-    return {begin + index * length, at_most(begin + (index + 1) * length, end)};
+    return {begin + index * length, min(begin + (index + 1) * length, end)};
   }
 };
 

@@ -45,10 +45,10 @@ double seconds_per_batch(const Options& options) {
   std::normal_distribution<T> normal;
   for (const Tensor& tensor : network.tensors()) {
     if (tensor.role != Tensor::weight) continue;
-    const T spread = std::sqrt(2 / static_cast<T>(tensor.rows));
+    const T scale = std::sqrt(2 / static_cast<T>(tensor.rows));
     for (Index r = 0; r < tensor.rows; ++r) {
       std::generate_n(tensor.in(network.parameters()).row(r), tensor.cols,
-                      [&] { return spread * normal(random); });
+                      [&] { return scale * normal(random); });
     }
   }
 
@@ -76,9 +76,11 @@ double seconds_per_batch(const Options& options) {
            static_cast<double>(calls);
   }
   const Objective<T> objective(network, {.loss = outputs == 1 ? "squared_error" : "cross_entropy",
+                                         .settings = {{{"label_smoothing", {0}}}},
                                          .target_cols = 1,
                                          .labels = outputs > 1});
-  Dataset<T> data(network, objective, {input, as_array(y, rows)});
+  const Dataset<T> dataset(network.backend.device, input, as_array(y, rows));
+  Subset<T> data(network, objective, dataset);
   Trainer<T> trainer(network, 0);
   const std::vector<double> ones(network.depth(), 1);
   // A tiny rate keeps the weights as they start, with half of ReLU's outputs zero.
@@ -86,12 +88,8 @@ double seconds_per_batch(const Options& options) {
                                  .rule = {.rate = 1e-9},
                                  .layer_rates = ones,
                                  .layer_decays = ones};
-  PassOptions pass;
   return best_seconds(options.seconds,
-                      [&] {
-                        trainer.run_passes(data, training, pass, 1, silent);
-                        ++pass.shuffle_key;
-                      }) /
+                      [&] { trainer.train_epochs(data, training, {}, 1, silent); }) /
          static_cast<double>(steps);
 }
 

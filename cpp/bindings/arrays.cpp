@@ -68,7 +68,7 @@ InputArray<T> as_input(py::handle object) {
   const auto starts = contiguous<Index>(parts[2]);
   return {{},
           {values.data(), columns.data(), starts.data(), starts.size() - 1, parts[3].cast<Index>(),
-           at_most(values.size(), columns.size())}};
+           min(values.size(), columns.size())}};
 }
 
 template <class T>

@@ -1,7 +1,7 @@
 // What a Python network holds, and the way every call into the core is made.
 #pragma once
 
-#include <pybind11/pybind11.h>
+#include <pybind11/numpy.h>
 
 #include <exception>
 
@@ -64,6 +64,16 @@ struct Engine {
   WeightsLock lock;
 };
 
+template <class T>
+using FlatArray = py::array_t<T, py::array::c_style>;
+
+// The cells of an array that is laid out like the engine's parameters.
+template <class T>
+const T* flat_cells(const Engine<T>& engine, const FlatArray<T>& array) {
+  if (array.size() != engine.network.flat_size()) throw py::value_error("wrong size");
+  return array.data();
+}
+
 // Runs Python code from inside `Engine::call`.
 template <class F>
 auto back_in_python(F fn) {
@@ -75,6 +85,8 @@ auto back_in_python(F fn) {
 template <class T>
 py::class_<Engine<T>> bind_engine(py::module_& module);
 
+template <class T>
+void bind_state(py::class_<Engine<T>> engine);
 void bind_device_arrays(py::module_& module);
 void bind_table(py::module_& module);
 void bind_training_options(py::module_& module);

@@ -27,24 +27,11 @@ void bind_errors(py::module_& module) {
   });
 }
 
-void bind_layer_spec(py::module_& module) {
-  py::class_<LayerSpec>(module, "LayerSpec")
-      .def(py::init([](std::string kind) { return LayerSpec{.kind = std::move(kind)}; }))
-      .def_readonly("kind", &LayerSpec::kind)
-      .def_readwrite("units", &LayerSpec::units)
-      .def_readwrite("activation", &LayerSpec::activation)
-      .def_readwrite("dropout", &LayerSpec::dropout)
-      .def_readwrite("epsilon", &LayerSpec::epsilon)
-      .def_readwrite("momentum", &LayerSpec::momentum)
-      .def_readwrite("column_sizes", &LayerSpec::column_sizes)
-      .def_readwrite("tabulated", &LayerSpec::tabulated)
-      .def_readwrite("levels", &LayerSpec::levels)
-      .def_readwrite("embedding_width", &LayerSpec::embedding_width);
-}
-
 template <class T>
 void bind_precision(py::module_ module) {
-  bind_training<T>(module, bind_engine<T>(module));
+  const auto engine = bind_engine<T>(module);
+  bind_state<T>(engine);
+  bind_training<T>(module, engine);
 }
 
 py::dict build_info() {
@@ -64,7 +51,7 @@ PYBIND11_MODULE(_core, module) {
   using namespace fastmlp::bindings;
   instruction_set();  // a mistaken FASTMLP_ISA fails the import
   bind_errors(module);
-  bind_layer_spec(module);
+
   bind_device_arrays(module);
   bind_table(module);
   bind_training_options(module);
@@ -75,5 +62,5 @@ PYBIND11_MODULE(_core, module) {
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
   module.def("allow_tf32", allow_tf32);
-  module.def("set_solitary", set_solitary);
+  module.def("set_single_threaded", set_single_threaded);
 }

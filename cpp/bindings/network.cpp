@@ -1,4 +1,4 @@
-// An engine's parameters, and inference.
+// An engine's layers, and inference.
 #include <pybind11/stl.h>
 
 #include "bindings/arrays.hpp"
@@ -106,54 +106,23 @@ void jacobian_product(Engine<T>& engine, py::handle x, py::handle v, bool backwa
   infer(engine, input, [&](auto job) { job.jacobian_product(vectors, backward, target); });
 }
 
-template <class T>
-py::array flat(const py::object& owner, const std::string& name) {
-  Engine<T>& engine = owner.cast<Engine<T>&>();
-  T* data = name == "parameters" ? engine.network.parameters()
-            : name == "moment1"  ? engine.trainer.store(Trainer<T>::moment1)
-            : name == "moment2"  ? engine.trainer.store(Trainer<T>::moment2)
-                                 : engine.trainer.store(Trainer<T>::average);
-  engine.network.backend.device.finish();
-  return py::array_t<T>(engine.network.flat_size(), data, owner);
-}
+using SpecTuple = std::tuple<std::string, Index, std::string, double, decltype(Settings::values)>;
 
-// The step count and, for some flat buffers, a copy of each tensor: all from between the same two
-// steps.
 template <class T>
-py::tuple snapshot(const py::object& owner, const std::vector<std::string>& names) {
-  Engine<T>& engine = owner.cast<Engine<T>&>();
-  std::vector<std::vector<py::array>> copies;
-  std::vector<std::pair<Matrix<const T>, T*>> transfers;
-  for (const std::string& name : names) {
-    const auto* source = static_cast<const T*>(flat<T>(owner, name).data());
-    auto& arrays = copies.emplace_back();
-    for (const Tensor& tensor : engine.network.tensors()) {
-      arrays.push_back(new_array<T>({tensor.rows, tensor.cols}));
-      transfers.emplace_back(tensor.in(source), static_cast<T*>(arrays.back().mutable_data()));
-    }
+std::unique_ptr<Engine<T>> make_engine(Index inputs, const std::vector<SpecTuple>& layers,
+                                       const std::string& device, std::uint64_t seed) {
+  std::vector<LayerSpec> specs;
+  for (const auto& [kind, units, activation, dropout, settings] : layers) {
+    specs.push_back({kind, units, activation, dropout, {settings}});
   }
-  const Index step = engine.ask(WeightsLock::read, [&](Heartbeat&) {
-    for (const auto& [from, to] : transfers) copy_to_host(engine.network.backend, from, to);
-    return engine.trainer.step;
-  });
-  return py::make_tuple(step, copies);
-}
-
-template <class T>
-void assign(Engine<T>& engine, const py::array_t<T, py::array::c_style>& values) {
-  if (values.size() != engine.network.flat_size()) throw py::value_error("wrong size");
-  const T* source = values.data();
-  const auto bytes = values.nbytes();  // which needs the GIL
-  engine.call(WeightsLock::write, [&](Heartbeat&) {
-    engine.network.backend.device.copy(engine.network.parameters(), source, bytes);
-  });
+  return std::make_unique<Engine<T>>(inputs, specs, device, seed);
 }
 
 template <class T>
 py::list tensors(const Engine<T>& engine) {
   py::list list;
   for (const Tensor& t : engine.network.tensors()) {
-    list.append(py::make_tuple(t.layer, t.name, t.start, t.rows, t.cols, t.stride));
+    list.append(py::make_tuple(t.start, t.rows, t.cols, t.stride));
   }
   return list;
 }
@@ -163,11 +132,8 @@ py::list tensors(const Engine<T>& engine) {
 template <class T>
 py::class_<Engine<T>> bind_engine(py::module_& module) {
   py::class_<Engine<T>> engine(module, "Engine");
-  engine.def(py::init<Index, const std::vector<LayerSpec>&, const std::string&, std::uint64_t>())
+  engine.def(py::init(&make_engine<T>))
       .def("tensors", tensors<T>)
-      .def("flat", flat<T>)
-      .def("snapshot", snapshot<T>)
-      .def("assign", assign<T>)
       .def("quick_predictor", quick_predictor<T>)
       .def("trace", trace<T>)
       .def("jacobian", jacobian<T>)

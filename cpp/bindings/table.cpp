@@ -43,12 +43,12 @@ py::array encode(const TableEncoder& encoder, const py::array_t<double>& table) 
 }  // namespace
 
 void bind_table(py::module_& module) {
-  module.def("squeeze",
+  module.def("soft_clip",
              [](const py::array_t<double, py::array::c_style | py::array::forcecast>& values,
-                double centre, double spread) {
+                double centre, double scale) {
                std::vector<double> padded(round_up(values.size(), kLine<double>));
                std::copy_n(values.data(), values.size(), padded.begin());
-               squeeze(padded, centre, spread);
+               soft_clip(padded, centre, scale);
                return py::array_t<double>(values.size(), padded.data());
              });
   py::class_<NumberColumn>(module, "NumberColumn")

@@ -31,7 +31,7 @@ double call_custom_loss(const py::object& loss, const CustomLossBatch<T>& batch,
 template <class T>
 Objective<T> make_objective(const Engine<T>& engine, const py::kwargs& fields) {
   ObjectiveSpec<T> spec{.loss = fields["loss"].cast<std::string>(),
-                        .knobs = fields["knobs"].cast<std::vector<double>>(),
+                        .settings = {fields["settings"].cast<decltype(Settings::values)>()},
                         .from_logits = fields["from_logits"].cast<bool>(),
                         .target_cols = fields["target_cols"].cast<Index>(),
                         .labels = fields["labels"].cast<bool>(),
@@ -47,32 +47,42 @@ Objective<T> make_objective(const Engine<T>& engine, const py::kwargs& fields) {
   return {engine.network, std::move(spec)};
 }
 
-// A data set, with the Python objects that it points into.
-template <class T>
-struct HeldDataset {
+// One of the core's objects, with the Python objects that it points into.
+template <class Object>
+struct Held {
   py::object owners;
-  Dataset<T> data;
+  Object data;
 };
 
 template <class T>
-std::unique_ptr<HeldDataset<T>> make_dataset(const py::object& engine, const py::object& objective,
-                                             py::handle x, py::handle y, py::handle weights,
-                                             py::handle subset) {
-  Examples<T> examples{as_input<T>(x), as_dense(y)};
-  if (!weights.is_none()) examples.weights = as_dense(weights);
-  py::object rows = py::none();
-  if (!subset.is_none()) {
-    const auto indices = subset.cast<py::array_t<Index, py::array::c_style>>();
-    examples.subset = {indices.data(), static_cast<std::size_t>(indices.size())};
-    rows = indices;
-  }
-  return std::unique_ptr<HeldDataset<T>>(new HeldDataset<T>{
-      py::make_tuple(engine, objective, x, y, weights, rows),
-      {engine.cast<Engine<T>&>().network, objective.cast<Objective<T>&>(), examples}});
+std::unique_ptr<Held<Dataset<T>>> make_dataset(const Engine<T>& engine, py::handle x,
+                                               py::handle y) {
+  return std::unique_ptr<Held<Dataset<T>>>(new Held<Dataset<T>>{
+      py::make_tuple(x, y), {engine.network.backend.device, as_input<T>(x), as_dense(y)}});
 }
 
 template <class T>
-py::tuple gradient(Engine<T>& engine, const HeldDataset<T>& held, bool training,
+using HeldSubset = Held<Subset<T>>;
+
+template <class T>
+std::unique_ptr<HeldSubset<T>> make_subset(const py::object& engine, const py::object& objective,
+                                           const py::object& dataset, py::object rows,
+                                           py::handle weights, bool checked) {
+  RowChoice choice{.checked = checked};
+  if (!weights.is_none()) choice.weights = as_dense(weights);
+  if (!rows.is_none()) {
+    const auto indices = rows.cast<py::array_t<Index, py::array::c_style>>();
+    choice.rows = {indices.data(), static_cast<std::size_t>(indices.size())};
+    rows = indices;
+  }
+  return std::unique_ptr<HeldSubset<T>>(
+      new HeldSubset<T>{py::make_tuple(engine, objective, dataset, rows, weights),
+                        {engine.cast<Engine<T>&>().network, objective.cast<Objective<T>&>(),
+                         dataset.cast<Held<Dataset<T>>&>().data, choice}});
+}
+
+template <class T>
+py::tuple gradient(Engine<T>& engine, const HeldSubset<T>& held, bool training,
                    std::vector<double> rates) {
   const Network<T>& network = engine.network;
   py::array flat = new_array<T>({network.flat_size()});
@@ -88,46 +98,89 @@ py::tuple gradient(Engine<T>& engine, const HeldDataset<T>& held, bool training,
   return py::make_tuple(loss, flat);
 }
 
-template <class T>
-std::vector<double> run_passes(Engine<T>& engine, HeldDataset<T>& held,
-                               const TrainingOptions& options,
-                               const std::tuple<std::uint64_t, double, double, double, bool>& place,
-                               Index count, py::handle listener) {
-  const auto [shuffle_key, rate_factor, position, length, continues] = place;
-  const PassOptions pass{shuffle_key, rate_factor, position, length, continues};
-  return engine.ask(
-      WeightsLock::write,
-      [&](Heartbeat& heartbeat) {
-        return engine.trainer.run_passes(held.data, options, pass, count, heartbeat);
-      },
-      listener);
+using ChunkTuple = std::tuple<Index, double, double, double, bool>;
+
+Chunk as_chunk(const ChunkTuple& place) {
+  const auto [index, rate_factor, position, length, continues] = place;
+  return {index, rate_factor, position, length, continues};
 }
 
-void set_peers(TrainingOptions& options, std::vector<Index> shard_rows, Index rank,
+template <class T>
+double train_chunk(Engine<T>& engine, HeldSubset<T>& held, const TrainingOptions& options,
+                   const ChunkTuple& chunk, py::handle listener) {
+  const auto train = [&](Heartbeat& heartbeat) {
+    return engine.trainer.train_chunk(held.data, options, as_chunk(chunk), heartbeat);
+  };
+  return engine.ask(WeightsLock::write, train, listener);
+}
+
+template <class T>
+std::vector<double> train_epochs(Engine<T>& engine, HeldSubset<T>& held,
+                                 const TrainingOptions& options, const ChunkTuple& first,
+                                 Index count, py::handle listener) {
+  const auto train = [&](Heartbeat& heartbeat) {
+    return engine.trainer.train_epochs(held.data, options, as_chunk(first), count, heartbeat);
+  };
+  return engine.ask(WeightsLock::write, train, listener);
+}
+
+template <class T>
+bool iterate(Engine<T>& engine, Lbfgs<T>& solver) {
+  return engine.ask(WeightsLock::write, [&](Heartbeat& heartbeat) {
+    const bool moved = solver.iterate(heartbeat);
+    engine.trainer.optimizer.begin(OptimizerKind::lbfgs, false, false);
+    engine.trainer.optimizer.end_epoch();
+    return moved;
+  });
+}
+
+template <class T>
+py::list lbfgs_history(Engine<T>& engine, const Lbfgs<T>& solver) {
+  py::list copies;
+  for (const T* vector : solver.history()) {
+    py::array copy = new_array<T>({solver.size()});
+    engine.network.backend.device.copy(copy.mutable_data(), vector, copy.nbytes());
+    copies.append(copy);
+  }
+  return copies;
+}
+
+template <class T>
+void resume_lbfgs(Engine<T>& engine, Lbfgs<T>& solver, const std::vector<FlatArray<T>>& history,
+                  Index evaluations) {
+  std::vector<const T*> vectors;
+  for (const auto& array : history) vectors.push_back(flat_cells(engine, array));
+  engine.call(WeightsLock::read, [&](Heartbeat&) { solver.resume(vectors, evaluations); });
+}
+
+void set_group(TrainingOptions& options, std::vector<Index> shard_rows, Index rank,
                const py::function& sum_gradient, const py::function& sum_number) {
-  options.peers =
-      Peers{std::move(shard_rows), rank,
-            [sum_gradient](void* gradient, Index bytes) {
-              back_in_python([&] { sum_gradient(py::memoryview::from_memory(gradient, bytes)); });
-            },
-            [sum_number](double x) {
-              return back_in_python([&] { return sum_number(x).cast<double>(); });
-            }};
+  options.group = ProcessGroup{
+      std::move(shard_rows), rank,
+      [sum_gradient](void* gradient, Index bytes) {
+        back_in_python([&] { sum_gradient(py::memoryview::from_memory(gradient, bytes)); });
+      },
+      [sum_number](double x) {
+        return back_in_python([&] { return sum_number(x).cast<double>(); });
+      }};
 }
 
 }  // namespace
 
 void bind_training_options(py::module_& module) {
   py::class_<UpdateRule>(module, "UpdateRule")
-      .def(py::init([](const std::string& kind, double rate, double beta1, double beta2,
-                       double epsilon, double decay, bool nesterov, bool epsilon_first) {
+      .def(py::init([](const std::string& kind, double rate, double momentum, double beta1,
+                       double beta2, double epsilon, double decay, bool nesterov,
+                       bool epsilon_first) {
              const auto which = kind == "sgd"    ? UpdateRule::sgd
                                 : kind == "adam" ? UpdateRule::adam
                                                  : UpdateRule::adamw;
-             return UpdateRule{which, rate, beta1, beta2, epsilon, decay, nesterov, epsilon_first};
+             return UpdateRule{which,   rate,  momentum, beta1,        beta2,
+                               epsilon, decay, nesterov, epsilon_first};
            }),
-           "kind"_a, "rate"_a, "beta1"_a, "beta2"_a = 0, "epsilon"_a = 0, "weight_decay"_a = 0,
-           "nesterov"_a = false, "epsilon_before_correction"_a = false);
+           "kind"_a, py::kw_only(), "learning_rate"_a, "momentum"_a = 0, "beta1"_a = 0,
+           "beta2"_a = 0, "epsilon"_a = 0, "weight_decay"_a = 0, "nesterov"_a = false,
+           "epsilon_before_correction"_a = false);
 
   using Factors = std::vector<double>;
   py::class_<TrainingOptions>(module, "TrainingOptions")
@@ -143,16 +196,14 @@ void bind_training_options(py::module_& module) {
                                std::move(rates),
                                std::move(decays)};
       }))
-      .def("set_peers", set_peers);
+      .def("set_group", set_group);
 }
 
 template <class T>
 void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
-  using Held = HeldDataset<T>;
   py::class_<Objective<T>>(module, "Objective");
-  py::class_<Held>(module, "Dataset").def_property_readonly("rows", [](const Held& held) {
-    return held.data.rows();
-  });
+  py::class_<Held<Dataset<T>>>(module, "Dataset");
+  py::class_<HeldSubset<T>>(module, "Subset");
   py::class_<Lbfgs<T>>(module, "Lbfgs")
       .def_property_readonly("loss", &Lbfgs<T>::loss)
       .def_property_readonly("evaluations", &Lbfgs<T>::evaluations)
@@ -163,34 +214,28 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
 
   engine.def("objective", make_objective<T>)
       .def("dataset", make_dataset<T>)
+      .def("subset", make_subset<T>)
       .def("check",
-           [](Engine<T>& self, Held& held) {
+           [](Engine<T>& self, HeldSubset<T>& held) {
              self.call(WeightsLock::read, [&](Heartbeat& beat) { held.data.check(beat); });
            })
       .def("mean_loss",
-           [](Engine<T>& self, const Held& held) {
+           [](Engine<T>& self, const HeldSubset<T>& held) {
              return self.ask(WeightsLock::read,
                              [&](Heartbeat& beat) { return held.data.mean_loss(beat); });
            })
       .def("gradient", gradient<T>)
-      .def("run_passes", run_passes<T>)
+      .def("train_chunk", train_chunk<T>)
+      .def("train_epochs", train_epochs<T>)
       .def(
           "lbfgs",
-          [](Engine<T>& self, const Held& held, std::vector<double> rates, Index memory) {
+          [](Engine<T>& self, const HeldSubset<T>& held, std::vector<double> rates, Index memory) {
             return std::make_unique<Lbfgs<T>>(self.network, held.data, std::move(rates), memory);
           },
           py::keep_alive<0, 2>())
-      .def("iterate",
-           [](Engine<T>& self, Lbfgs<T>& solver) {
-             return self.ask(WeightsLock::write,
-                             [&](Heartbeat& beat) { return solver.iterate(beat); });
-           })
-      .def("reset_optimizer", [](Engine<T>& self) { self.trainer.reset(); })
-      .def_property_readonly("progress",
-                             [](const Engine<T>& self) { return self.trainer.progress(); })
-      .def_property(
-          "step", [](const Engine<T>& self) { return self.trainer.step; },
-          [](Engine<T>& self, Index step) { self.trainer.step = step; });
+      .def("iterate", iterate<T>)
+      .def("lbfgs_history", lbfgs_history<T>)
+      .def("resume_lbfgs", resume_lbfgs<T>);
 }
 
 template void bind_training(py::module_&, py::class_<Engine<float>>);

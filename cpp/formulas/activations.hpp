@@ -1,4 +1,4 @@
-// Each activation gives its value and its slope at z. NaN in gives NaN out.
+// Each activation gives its value and its derivative at z. NaN in gives NaN out.
 #pragma once
 
 #include "base/type_list.hpp"
@@ -8,7 +8,7 @@ namespace fastmlp {
 
 template <class V>
 struct Activated {
-  V value, slope;
+  V value, derivative;
 };
 
 struct Linear {
@@ -23,7 +23,7 @@ struct Relu {
   static constexpr const char* name = "relu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    return {no_less_than(z, V(0)), select(z > V(0), V(1), V(0))};
+    return {max(z, V(0)), select(z > V(0), V(1), V(0))};
   }
 };
 
@@ -31,8 +31,8 @@ struct LeakyRelu {
   static constexpr const char* name = "leaky_relu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V slope = select(z > V(0), V(1), V(0.01));
-    return {z * slope, slope};
+    const V derivative = select(z > V(0), V(1), V(0.01));
+    return {z * derivative, derivative};
   }
 };
 
@@ -68,8 +68,8 @@ struct Silu {
   static constexpr const char* name = "silu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const auto gate = Sigmoid::at(z);
-    return {z * gate.value, mul_add(z, gate.slope, gate.value)};
+    const auto sigmoid = Sigmoid::at(z);
+    return {z * sigmoid.value, mul_add(z, sigmoid.derivative, sigmoid.value)};
   }
 };
 
@@ -77,8 +77,8 @@ struct Elu {
   static constexpr const char* name = "elu";
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
-    const V slope = exponential(no_more_than(z, V(0)));
-    return {select(z > V(0), z, slope - V(1)), slope};
+    const V negative = min(z, V(0));
+    return {select(z > V(0), z, exponential_minus_one(negative)), exponential(negative)};
   }
 };
 
@@ -87,7 +87,7 @@ struct Softplus {
   template <class V>
   static FASTMLP_INLINE Activated<V> at(V z) {
     const V small = exponential(-abs(z));
-    return {no_less_than(z, V(0)) + log1p(small), select(z > V(0), V(1), small) / (V(1) + small)};
+    return {max(z, V(0)) + log1p(small), select(z > V(0), V(1), small) / (V(1) + small)};
   }
 };
 

@@ -29,7 +29,7 @@ struct SplitExponential {
     using Bits = std::conditional_t<kSingle, std::int32_t, std::int64_t>;
     // Adding this rounds to a whole number, and leaves the biased exponent in the lowest bits.
     const V rounder(kSingle ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
-    x = no_more_than(no_less_than(x, V(kSingle ? -88 : -709)), V(kSingle ? 89 : 710));
+    x = min(max(x, V(kSingle ? -88 : -709)), V(kSingle ? 89 : 710));
     const V rounded = mul_add(x, V(1.4426950408889634), rounder), n = rounded - rounder;
     // log 2 comes in two parts, of which the first multiplies exactly.
     V r = mul_add(n, V(kSingle ? -0x1.62e4p-1 : -0x1.62e42feep-1), x);
@@ -57,19 +57,29 @@ FASTMLP_INLINE V exponential(V x) {
   }
 }
 
+// exp(x) - 1, without the cancellation near zero.
+template <class V>
+FASTMLP_INLINE V exponential_minus_one(V x) {
+  if constexpr (std::floating_point<V>) {
+    return std::expm1(x);
+  } else {
+    const SplitExponential<V> split(x);
+    return mul_add(split.power, split.excess, split.power - V(1));
+  }
+}
+
 // In single precision, a minimax rational fit on [0, 9.02] with a relative error of 2.2e-8.
 template <class V>
 FASTMLP_INLINE V hyperbolic_tangent(V z) {
   if constexpr (kIsSingle<V>) {
-    const V u = no_more_than(z * z, V(81.36));
+    const V u = min(z * z, V(81.36));
     const V p = polynomial(u, 1, 0.133826915, 3.49746252e-3, 2.06358955e-5, 1.33843796e-8);
     const V q = polynomial(u, 1, 0.467160127, 2.58843798e-2, 3.28852498e-4, 7.79028810e-7);
-    return no_less_than(no_more_than(z * p / q, V(1)), V(-1));
+    return max(min(z * p / q, V(1)), V(-1));
   } else if constexpr (std::floating_point<V>) {
     return std::tanh(z);
   } else {
-    const SplitExponential<V> split(no_more_than(z + z, V(40)));
-    const V less_one = mul_add(split.power, split.excess, split.power - V(1));
+    const V less_one = exponential_minus_one(min(z + z, V(40)));
     return less_one / (less_one + V(2));
   }
 }

@@ -31,23 +31,15 @@ FASTMLP_INLINE V mul_add(V a, V b, V c) {
   }
 }
 
-// Both return `x` if it is NaN.
-template <class V>
-FASTMLP_INLINE V no_less_than(V x, V floor) {
-  if constexpr (std::floating_point<V>) {
-    return x < floor ? floor : x;
-  } else {
-    return max(x, floor);
-  }
+// Both return `x` if it is NaN, as xsimd's do for vectors.
+template <std::floating_point T>
+FASTMLP_INLINE T max(T x, T floor) {
+  return x < floor ? floor : x;
 }
 
-template <class V>
-FASTMLP_INLINE V no_more_than(V x, V ceiling) {
-  if constexpr (std::floating_point<V>) {
-    return x > ceiling ? ceiling : x;
-  } else {
-    return min(x, ceiling);
-  }
+template <std::floating_point T>
+FASTMLP_INLINE T min(T x, T ceiling) {
+  return x > ceiling ? ceiling : x;
 }
 
 }  // namespace fastmlp

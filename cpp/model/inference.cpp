@@ -21,9 +21,10 @@ struct Direction {
 // Calls fn(pass, selection, faults) on each block after its way forward.
 template <class T, class F>
 void sweep_derivatives(const Inference<T>& job, double passes, Index vector_cols, F fn) {
-  const StagedInput<T> staged(job.network, job.input);
+  const StagedInput<T> staged(job.network.backend.device, job.input);
+  const InputReader<T> reader(job.network, staged);
   Sweep<T> sweep{.network = job.network,
-                 .input = staged,
+                 .input = reader,
                  .heartbeat = job.heartbeat,
                  .derivatives = true,
                  .passes = 1 + passes,
@@ -40,25 +41,27 @@ void sweep_derivatives(const Inference<T>& job, double passes, Index vector_cols
 
 template <class T>
 void Inference<T>::predict(const Tap<T>& tap) const {
-  const StagedInput<T> staged(network, input);
+  const StagedInput<T> staged(network.backend.device, input);
+  const InputReader<T> reader(network, staged);
   const Signal& signal = network.after(tap.depth);
   const StagedOutput<T> out(network.backend.device, tap.out, input.rows() * signal.value.cols);
   const bool is_narrow = network.inputs() <= kLine<T>;
   const bool shrinks = network.after(1).value.cols <= network.inputs();
   Sweep<T> sweep{.network = network,
-                 .input = staged,
+                 .input = reader,
                  .heartbeat = heartbeat,
-                 .in_place = tap.activated && (is_narrow || shrinks) && staged.is_plain()};
+                 .in_place = tap.activated && (is_narrow || shrinks) && reader.is_plain()};
   sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
     const bool unchecked = pass.spare_input && !is_narrow;
-    if (pass.spare_input && is_narrow) staged.check_through(pass.input, pass, selection, faults);
+    if (pass.spare_input && is_narrow) reader.check_through(pass.input, pass, selection, faults);
     if (unchecked) {  // a cell that is not finite shows in the first sums, which are fewer
       const Signal& first = network.after(1);
       network.layer(0).forward(pass, {});
-      staged.check_through(pass.value(first), pass, selection, faults);
+      reader.check_through(pass.value(first), pass, selection, faults);
       pass.activate(first, pass.activation(first, 0));
     }
-    network.forward(pass, {unchecked, tap.depth - !tap.activated});
+    const Range activated_layers{unchecked ? 1 : 0, tap.activated ? tap.depth : tap.depth - 1};
+    network.forward(pass, activated_layers);
     if (!tap.activated) network.layer(tap.depth - 1).forward(pass, {});
     pass.backend.run(Scatter<T>{pass.value(signal), out.from_row(selection.first)});
   });
@@ -67,13 +70,14 @@ void Inference<T>::predict(const Tap<T>& tap) const {
 
 template <class T>
 void Inference<T>::trace(std::span<const Tap<T>> taps) const {
-  const StagedInput<T> staged(network, input);
+  const StagedInput<T> staged(network.backend.device, input);
+  const InputReader<T> reader(network, staged);
   std::vector<StagedOutput<T>> outs;
   for (const Tap<T>& tap : taps) {
     outs.emplace_back(network.backend.device, tap.out,
                       input.rows() * network.after(tap.depth).value.cols);
   }
-  Sweep<T>{network, staged, heartbeat}.run([&](Pass<T>& pass, Selection selection, Faults*) {
+  Sweep<T>{network, reader, heartbeat}.run([&](Pass<T>& pass, Selection selection, Faults*) {
     std::size_t next = 0;
     const auto deliver = [&](Index depth, bool activated) {
       for (; next < taps.size() && taps[next].depth == depth && taps[next].activated == activated;
@@ -99,7 +103,7 @@ void Inference<T>::jacobian(const OutputArray<T>& target) const {
   const StagedOutput<T> out(network.backend.device, target, input.rows() * outputs * inputs);
   // One pass gives a row of the Jacobian backward, or a column forward: take the fewer.
   const Direction<T> direction{network, outputs <= inputs};
-  const Index count = at_most(outputs, inputs);
+  const Index count = min(outputs, inputs);
   sweep_derivatives(*this, static_cast<double>(count), 1,
                     [&](Pass<T>& pass, Selection selection, Faults*) {
                       for (Index i = 0; i < count; ++i) {

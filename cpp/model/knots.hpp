@@ -14,16 +14,16 @@
 namespace fastmlp {
 
 // `values` must be followed by padding, up to a whole cache line.
-inline void squeeze(std::span<double> values, double centre, double spread) {
+inline void soft_clip(std::span<double> values, double centre, double scale) {
   const Matrix<double> column{values.data(), std::ssize(values), 1, 1};
-  find_backend<double>("cpu").run(Squeeze<double>{column, centre, spread});
+  find_backend<double>("cpu").run(SoftClip<double>{column, centre, scale});
 }
 
 class NumberColumn {
  public:
-  // `knots` are squeezed values.
-  NumberColumn(double centre, double spread, std::vector<double> knots)
-      : centre_(centre), spread_(spread), knots_(std::move(knots)) {
+  // `knots` are soft-clipped values.
+  NumberColumn(double centre, double scale, std::vector<double> knots)
+      : centre_(centre), scale_(scale), knots_(std::move(knots)) {
     const auto not_ascending = [](double a, double b) { return !(a < b); };
     if (knots_.size() < 2 || std::ssize(knots_) > ColumnRows::kMostBins + 1 ||
         knots_.front() < -3 || knots_.back() > 3 ||
@@ -37,16 +37,17 @@ class NumberColumn {
   }
 
   // Replaces each number with k + the fraction of the way from knot k to the next, and NaN with -1.
-  // `values` are padded as for `squeeze`.
+  // `values` are padded as for `soft_clip`.
   void to_positions(std::span<double> values) const {
-    squeeze(values, centre_, spread_);
+    soft_clip(values, centre_, scale_);
     const double lowest = knots_.front(), highest = knots_.back();
-    for (double& z : values) z = no_less_than(no_more_than(z, highest), lowest);
+    for (double& z : values) z = max(min(z, highest), lowest);
     for (double& z : values) z = std::isnan(z) ? -1 : position(z);
   }
 
  private:
-  // A grid over the squeezed line, so fine that most of its squares hold no knot to search among.
+  // A grid over the soft-clipped line, so fine that most of its squares hold no knot to search
+  // among.
   static constexpr int kSquares = 2048;
 
   // For z from -3 to 3.
@@ -63,7 +64,7 @@ class NumberColumn {
     return k + (z - knots_[k]) / (knots_[k + 1] - knots_[k]);
   }
 
-  double centre_, spread_;
+  double centre_, scale_;
   std::vector<double> knots_;
   std::array<std::uint8_t, kSquares + 1> first_bin_{};
 };

@@ -29,11 +29,11 @@ struct GradientRequest {
 
   // The gradient of something that is added to every row.
   void sum_rows(Backend<T>& backend, Matrix<const T> delta) const {
-    backend.multiply({.a = {ones, delta.rows, 1, 1},
-                      .b = delta,
-                      .c = part(),
-                      .transposed = Product<T>::left,
-                      .accumulate = accumulate});
+    backend.gemm({.a = {ones, delta.rows, 1, 1},
+                  .b = delta,
+                  .c = part(),
+                  .transposed = Gemm<T>::left,
+                  .accumulate = accumulate});
   }
 };
 
@@ -57,12 +57,16 @@ class Layer {
 
   // value(out) from value(in), ending with `activation`.
   virtual void forward(const Pass<T>& pass, const Activation<T>& activation) const = 0;
-  // delta(in) from delta(out), through the gate of `in`.
+  // delta(in) from delta(out), through the activation gradient of `in`.
   virtual void backward(const Pass<T>& pass) const = 0;
-  // delta(out) from delta(in), through the gate of `out`.
+  // delta(out) from delta(in), through the activation gradient of `out`.
   virtual void tangent(const Pass<T>& pass) const = 0;
   virtual void gradient(const Pass<T>&, const GradientRequest<T>&) const {}
 
+  // Called once a training batch is sure to be learned from.
+  virtual void track_statistics(const Pass<T>&) const {}
+  // The values that a first layer can take.
+  virtual Domain<T> input_domain() const { return {}; }
   // True if, in training, a row's result depends on the other rows of the batch.
   virtual bool couples_rows() const { return false; }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -7,19 +9,30 @@
 
 namespace fastmlp {
 
+// The named settings of a layer or a loss. A single number is a list of one.
+struct Settings {
+  std::map<std::string, std::vector<double>> values = {};
+
+  const std::vector<double>& list(const std::string& name) const {
+    const auto found = values.find(name);
+    if (found == values.end() || found->second.empty()) {
+      throw std::invalid_argument("the setting '" + name + "' is missing");
+    }
+    return found->second;
+  }
+  double number(const std::string& name) const { return list(name).front(); }
+  std::vector<Index> integers(const std::string& name) const {
+    return {list(name).begin(), list(name).end()};
+  }
+};
+
 // One layer of the core: its own arithmetic, then an activation, then dropout.
 struct LayerSpec {
-  // dense, layer_norm, batch_norm, embedding, columns, softmax, identity, or the two ends of a
-  // residual block: fork and join.
-  std::string kind = "dense";
-  Index units = 0;  // dense only
+  std::string kind = "dense";  // as model/layers/all.hpp names it
+  Index units = 0;             // 0 for as many as enter it
   std::string activation = "linear";
   double dropout = 0;
-  double epsilon = 1e-5, momentum = 0.1;  // the norms
-  std::vector<Index> levels = {};         // embedding: per input column, 0 for a number
-  std::vector<Index> column_sizes = {};  // columns: a number's bins, or minus a count of categories
-  Index embedding_width = 0;
-  bool tabulated = false;  // columns: for prediction only
+  Settings settings = {};
 };
 
 }  // namespace fastmlp

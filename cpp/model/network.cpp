@@ -3,36 +3,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "model/layers/columns.hpp"
-#include "model/layers/dense.hpp"
-#include "model/layers/embedding.hpp"
-#include "model/layers/norms.hpp"
-#include "model/layers/weightless.hpp"
+#include "model/layers/all.hpp"
 
 namespace fastmlp {
 namespace {
-
-template <class T>
-Index outputs_of(const LayerSpec& spec, Index inputs) {
-  if (spec.kind == "dense") return spec.units;
-  if (spec.kind == "columns") return std::ssize(spec.column_sizes) * spec.embedding_width;
-  return spec.kind == "embedding" ? EmbeddingLayer<T>::outputs(spec) : inputs;
-}
-
-template <class T>
-std::unique_ptr<Layer<T>> make_layer(const LayerSite<T>& site) {
-  const std::string& kind = site.spec.kind;
-  if (kind == "dense") return std::make_unique<DenseLayer<T>>(site);
-  if (kind == "layer_norm") return std::make_unique<LayerNormLayer<T>>(site);
-  if (kind == "batch_norm") return std::make_unique<BatchNormLayer<T>>(site);
-  if (kind == "embedding") return std::make_unique<EmbeddingLayer<T>>(site);
-  if (kind == "columns") return std::make_unique<ColumnsLayer<T>>(site);
-  if (kind == "softmax") return std::make_unique<SoftmaxLayer<T>>(site);
-  if (kind == "identity" || kind == "fork" || kind == "join") {
-    return std::make_unique<IdentityLayer<T>>(site);
-  }
-  throw std::invalid_argument("unknown kind of layer '" + kind + "'");
-}
 
 // For each end of a residual block, the signal just outside the other end.
 std::vector<const Signal*> pair_residual_ends(const std::vector<LayerSpec>& specs,
@@ -54,15 +28,15 @@ std::vector<const Signal*> pair_residual_ends(const std::vector<LayerSpec>& spec
 template <class T>
 Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<LayerSpec>& specs)
     : backend(its_backend), starts_dense_(specs.at(0).kind == "dense") {
-  signals_.push_back({.value = {.cols = inputs}, .delta = {}, .slope = {}, .is_input = true});
+  signals_.push_back({.value = {.cols = inputs}, .delta = {}, .derivative = {}, .is_input = true});
   for (const LayerSpec& spec : specs) {
-    const Index from = signals_.back().value.cols, to = outputs_of<T>(spec, from);
+    const Index from = signals_.back().value.cols, to = spec.units ? spec.units : from;
     signals_.push_back({.value = forward_workspace_.add(to),
                         .delta = {},
-                        .slope = {},
+                        .derivative = {},
                         .activation = Activations::find(spec.activation),
                         .dropout = spec.dropout});
-    if (spec.kind == "dense") widest_square_ = std::max(widest_square_, at_most(from, to));
+    if (spec.kind == "dense") widest_square_ = std::max(widest_square_, min(from, to));
     const bool plain = spec.kind == "dense" && !signals_.back().has_curve();
     const Index terms = (spec.kind == "dense" ? from : 0) + (plain ? 2 : 24);
     cost_per_row_ += static_cast<double>(terms * signals_.back().value.stride);
@@ -77,10 +51,10 @@ Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<Lay
   derivative_workspace_ = forward_workspace_;
   for (Signal& signal : std::span(signals_).subspan(1)) {
     signal.delta = derivative_workspace_.add(signal.value.cols);
-    if (signal.may_store_slope()) signal.slope = derivative_workspace_.add(signal.value.cols);
+    if (signal.may_store_derivative())
+      signal.derivative = derivative_workspace_.add(signal.value.cols);
   }
   parameters_ = Buffer<T>(backend.device, parameter_layout_.size(), Device::host_too);
-  input_levels_ = Buffer<Index>::from(backend.device, specs[0].levels);
 }
 
 template <class T>
@@ -106,11 +80,16 @@ void Network<T>::forward(const Pass<T>& pass, Range layers) const {
 
 template <class T>
 void Network<T>::backward(const Pass<T>& pass, Range layers) const {
-  pass.apply_gate(after(layers.end));
+  pass.apply_activation_gradient(after(layers.end));
   for (Index i = layers.end - 1; i >= layers.begin; --i) {
     layer(i).backward(pass);
     if (pass.between_layers) pass.between_layers->beat();
   }
+}
+
+template <class T>
+void Network<T>::track_statistics(const Pass<T>& pass, Range layers) const {
+  for (Index i = layers.begin; i < layers.end; ++i) layer(i).track_statistics(pass);
 }
 
 template <class T>

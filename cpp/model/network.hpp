@@ -31,16 +31,13 @@ class Network {
     return derivatives ? derivative_workspace_ : forward_workspace_;
   }
 
-  Domain<T> input_domain() const { return {.levels = input_levels_.data()}; }
+  Domain<T> input_domain() const { return layers_.front()->input_domain(); }
   bool starts_dense() const { return starts_dense_; }
   // Whether the first layer is so small that a padded copy of the input costs more than it saves.
-  bool is_cheaper_than_copying() const {
-    return at_most(inputs(), after(1).value.cols) <= kLine<T>;
-  }
+  bool is_cheaper_than_copying() const { return min(inputs(), after(1).value.cols) <= kLine<T>; }
   bool couples_rows() const;
   bool uses_library(Index rows) const {
-    return !backend.granularity.whole_batches &&
-           at_most(rows, widest_square_) >= backend.granularity.library_from;
+    return min(rows, widest_square_) >= backend.tuning.library_from;
   }
 
   // Multiply-adds for one row's way forward.
@@ -49,6 +46,8 @@ class Network {
   void forward(const Pass<T>& pass, Range layers) const;
   // From the derivative by what leaves `layers`, to the delta of what enters them.
   void backward(const Pass<T>& pass, Range layers) const;
+  // Moves running statistics towards those of the batch that went through `layers`.
+  void track_statistics(const Pass<T>& pass, Range layers) const;
   // From the input's tangent to the output's.
   void tangent(const Pass<T>& pass) const;
 
@@ -60,7 +59,7 @@ class Network {
   ParameterLayout<T> parameter_layout_;
   WorkspaceLayout<T> forward_workspace_, derivative_workspace_;
   Buffer<T> parameters_;
-  Buffer<Index> input_levels_;
+
   bool starts_dense_;
   double cost_per_row_ = 0;
   Index widest_square_ = 0;  // the largest shorter side of a weight matrix

@@ -13,7 +13,7 @@ class StagedDense {
     // The bytes are sent as they lie, gaps included. Strides may be negative.
     const Index down = (source.rows - 1) * source.row_bytes;
     const Index across = (source.cols - 1) * source.col_bytes;
-    const Index before = -(at_most(down, 0) + at_most(across, 0));
+    const Index before = -(min(down, 0) + min(across, 0));
     bytes_ = {device, source.data - before,
               std::abs(down) + std::abs(across) + size_of(source.element)};
     array_.data = bytes_.data() + before;
@@ -61,13 +61,44 @@ void copy_to_host(Backend<T>& backend, Matrix<const T> from, T* to) {
 template <class T>
 void check_sparse(const SparseArray<T>& array);
 
+// A dense or sparse input on a device. Any number of networks may read it.
 template <class T>
 class StagedInput {
  public:
-  StagedInput(const Network<T>& network, const InputArray<T>& source)
-      : network_(network), array_(source), dense_(network.backend.device, source.dense) {
-    if (source.cols() != network.inputs()) throw std::invalid_argument("X has the wrong width");
-    if (source.is_sparse()) stage_sparse();
+  StagedInput(Device& device, const InputArray<T>& source)
+      : array_(source), dense_(device, source.dense) {
+    array_.dense = dense_.array();
+    if (!source.is_sparse()) return;
+    SparseArray<T>& sparse = array_.sparse;
+    check_sparse(sparse);
+    values_ = {device, sparse.values, sparse.stored};
+    columns_ = {device, sparse.columns, sparse.stored};
+    starts_ = {device, sparse.starts, sparse.rows + 1};
+    sparse.values = values_.data();
+    sparse.columns = columns_.data();
+    sparse.starts = starts_.data();
+  }
+
+  const InputArray<T>& array() const { return array_; }
+
+ private:
+  InputArray<T> array_;
+  StagedDense dense_;
+  Mirror<const T> values_;
+  Mirror<const std::int32_t> columns_;
+  Mirror<const Index> starts_;
+};
+
+// How one network's first layer gets at the rows of a staged input.
+template <class T>
+class InputReader {
+ public:
+  InputReader(const Network<T>& network, const StagedInput<T>& staged)
+      : network_(network), array_(staged.array()) {
+    if (array_.cols() != network.inputs()) throw std::invalid_argument("X has the wrong width");
+    if (array_.is_sparse() && !network.starts_dense()) {
+      throw std::invalid_argument("sparse X needs a network whose first layer is Dense");
+    }
   }
 
   const InputArray<T>& array() const { return array_; }
@@ -110,7 +141,7 @@ class StagedInput {
   // Copies and checks the pass's own rows. `checked` says that they are known to be finite.
   void load(const Pass<T>& pass, Selection selection, Faults* faults, bool checked = false) const {
     if (array_.is_sparse()) return;
-    pass.backend.run(Gather<T>{dense_.array(), selection.skip(pass.rows.begin),
+    pass.backend.run(Gather<T>{array_.dense, selection.skip(pass.rows.begin),
                                pass.value(network_.input()), network_.input_domain(),
                                faults->first + InvalidCell::inputs, checked});
   }
@@ -126,27 +157,8 @@ class StagedInput {
   }
 
  private:
-  void stage_sparse() {
-    if (!network_.starts_dense()) {
-      throw std::invalid_argument("sparse X needs a network whose first layer is Dense");
-    }
-    SparseArray<T>& sparse = array_.sparse;
-    check_sparse(sparse);
-    Device& device = network_.backend.device;
-    values_ = {device, sparse.values, sparse.stored};
-    columns_ = {device, sparse.columns, sparse.stored};
-    starts_ = {device, sparse.starts, sparse.rows + 1};
-    sparse.values = values_.data();
-    sparse.columns = columns_.data();
-    sparse.starts = starts_.data();
-  }
-
   const Network<T>& network_;
-  InputArray<T> array_;
-  StagedDense dense_;
-  Mirror<const T> values_;
-  Mirror<const std::int32_t> columns_;
-  Mirror<const Index> starts_;
+  const InputArray<T>& array_;
 };
 
 // Throws InvalidCell for the first fault, if there is one.

@@ -15,16 +15,17 @@ template <class T>
 Index most_block_rows(const Network<T>& network, const WorkspaceLayout<T>& layout,
                       Index streamed_cells = 0) {
   const Index cells = layout.cells_per_row();
-  const auto fitting = [](Index bytes, Index row_cells, Index least, Index most) {
-    const Index rows = bytes / (row_cells * Index{sizeof(T)});
-    return std::clamp(rows / kRowAlignment * kRowAlignment, least, most);
+  const Tuning& tuning = network.backend.tuning;
+  const auto fitting = [](const Tuning::RowBlock& block, Index row_cells) {
+    const Index rows = block.bytes / (row_cells * Index{sizeof(T)});
+    return std::clamp(rows / kRowAlignment * kRowAlignment, block.least_rows, block.most_rows);
   };
-  if (network.backend.granularity.whole_batches)
-    return fitting(512 << 20, cells, kRowAlignment, 1 << 16);
-  // Each block reads all the weights, so where those are large, so are the blocks.
-  if (network.flat_size() * sizeof(T) > (128 << 10))
-    return fitting(16 << 20, cells, kRowAlignment, 256);
-  return fitting(64 << 10, cells - streamed_cells, 48, fitting(2 << 20, cells, 48, 1024));
+  if (network.flat_size() * Index{sizeof(T)} > tuning.large_weights_bytes) {
+    return fitting(tuning.with_large_weights, cells);
+  }
+  const auto [bytes, least, most] = tuning.with_small_weights;
+  return min(fitting({bytes, least, most}, cells - streamed_cells),
+             fitting({tuning.streamed_block_bytes, least, most}, cells));
 }
 
 // Rows per block when `rows` of them are to be shared out. The thread count has a say only where
@@ -41,13 +42,13 @@ Index block_rows(const Network<T>& network, Index rows, Index most, double cost)
                                                      : network.backend.parallelism(cost);
   if (threads == 1 && rows <= most) return round_up(rows, kRowAlignment);
   const Index blocks = round_up(ceil_div(rows, most), threads);
-  return at_most(round_up(std::max(ceil_div(rows, blocks), kLeast), kRowAlignment), most);
+  return min(round_up(std::max(ceil_div(rows, blocks), kLeast), kRowAlignment), most);
 }
 
 template <class T>
 struct Sweep {
   const Network<T>& network;
-  const StagedInput<T>& input;
+  const InputReader<T>& input;
   Heartbeat& heartbeat;
   bool derivatives = false;
   double passes = 1;  // the cost of a row, in passes forward

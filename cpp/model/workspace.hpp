@@ -36,14 +36,14 @@ class WorkspaceLayout {
 struct Signal {
   Slot value;
   Slot delta;  // backward, the derivative by the pre-activation; forward, the value's tangent
-  Slot slope;
+  Slot derivative;
   int activation = kLinear;
   double dropout = 0;
   bool is_input = false;
 
-  // ReLU's slope can be read off its value.
+  // ReLU's derivative can be read off its value.
   bool has_curve() const { return activation != kLinear && activation != kRelu; }
-  bool may_store_slope() const { return has_curve() || dropout > 0; }
+  bool may_store_derivative() const { return has_curve() || dropout > 0; }
 };
 
 // One block of rows on its way through the layers.
@@ -62,7 +62,7 @@ struct Pass {
 
   bool derivatives = false;
   const StepState* training = nullptr;  // set for dropout and batch statistics
-  bool updates_statistics = false;
+
   const double* rates = nullptr;  // in training, each layer's factor on the rate; 0 if frozen
   Index batch_rows = 0;
   Index first_row = 0;                  // of the workspace, within the batch
@@ -82,19 +82,20 @@ struct Pass {
 
   Activation<T> activation(const Signal& s, Index layer) const {
     Activation<T> result{s.activation};
-    if (derivatives && stores_slope(s)) result.slope = view(s.slope);
+    if (derivatives && stores_derivative(s)) result.derivative = view(s.derivative);
     if (drops(s)) result.dropout = {s.dropout, training, layer, first_row + rows.begin};
     return result;
   }
 
-  Gate<T> gate(const Signal& s) const {
-    if (stores_slope(s)) return {view(s.slope)};
-    return s.activation == kRelu ? Gate<T>{value(s), true} : Gate<T>{};
+  ActivationGradient<T> activation_gradient(const Signal& s) const {
+    if (stores_derivative(s)) return {view(s.derivative)};
+    return s.activation == kRelu ? ActivationGradient<T>{value(s), true} : ActivationGradient<T>{};
   }
 
   // Takes the signal's delta through its activation, in place.
-  void apply_gate(const Signal& s) const {
-    if (const Gate<T> g = gate(s); g.values) backend.run(ApplyGate<T>{delta(s), delta(s), g});
+  void apply_activation_gradient(const Signal& s) const {
+    if (const ActivationGradient<T> g = activation_gradient(s); g.values)
+      backend.run(ApplyActivationGradient<T>{delta(s), delta(s), g});
   }
 
   void activate(const Signal& s, const Activation<T>& activation) const {
@@ -103,7 +104,7 @@ struct Pass {
 
  private:
   bool drops(const Signal& s) const { return training && s.dropout > 0; }
-  bool stores_slope(const Signal& s) const { return drops(s) || s.has_curve(); }
+  bool stores_derivative(const Signal& s) const { return drops(s) || s.has_curve(); }
 };
 
 }  // namespace fastmlp

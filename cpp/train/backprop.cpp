@@ -10,17 +10,17 @@ Backprop<T>::Backprop(const Network<T>& network, const BatchPlan& plan, std::vec
   if (std::ssize(rates_) != network.depth()) throw std::invalid_argument("one rate per layer");
   Device& device = network.backend.device;
   blocks_ = plan_parameters(network, rates_);
-  const Index groups = ceil_div(plan.round_rows, network.backend.granularity.loss_group_rows);
-  sums_per_share_ = round_up(groups, kLine<double>);
-  gradients_ = Buffer<T>(device, plan.shares * network.flat_size(), Device::host_too);
-  ones_ = Buffer<T>::from(device, std::vector<T>(plan.round_rows + kLine<T>, 1));
-  loss_sums_ = Buffer<double>(device, plan.shares * sums_per_share_);
+  const Index groups = ceil_div(plan.micro_batch_rows, network.backend.tuning.loss_group_rows);
+  sums_per_shard_ = round_up(groups, kLine<double>);
+  gradients_ = Buffer<T>(device, plan.shards * network.flat_size(), Device::host_too);
+  ones_ = Buffer<T>::from(device, std::vector<T>(plan.micro_batch_rows + kLine<T>, 1));
+  loss_sums_ = Buffer<double>(device, plan.shards * sums_per_shard_);
   squared_weights_ = Buffer<double>(
       device, blocks_.empty() ? 0 : blocks_.back().first_strip + blocks_.back().strips.count());
 }
 
 template <class T>
-BatchPlan Backprop<T>::plan_for(const Network<T>& network, const Dataset<T>& data, Index rows,
+BatchPlan Backprop<T>::plan_for(const Network<T>& network, const Subset<T>& data, Index rows,
                                 bool training) {
   const bool indivisible = data.objective.is_custom() || (training && network.couples_rows());
   return plan_batch(network, data, rows, indivisible);
@@ -29,31 +29,31 @@ BatchPlan Backprop<T>::plan_for(const Network<T>& network, const Dataset<T>& dat
 template <class T>
 void Backprop<T>::compute(const Batch<T>& batch, Heartbeat& heartbeat, BlockFn finish) {
   Backend<T>& backend = network_.backend;
-  const Index shares = ceil_div(batch.rows, plan_.share_rows);
-  if (shares == 1) return compute_share(batch, 0, heartbeat, finish);
-  if (shares == 0) {  // this process has no rows in the batch
+  const Index shards = ceil_div(batch.rows, plan_.shard_rows);
+  if (shards == 1) return compute_shard(batch, 0, heartbeat, finish);
+  if (shards == 0) {  // this process has no rows in the batch
     gradients_.clear();
     return for_parameter_blocks(finish);
   }
   const double cost =
       3 * static_cast<double>(batch.rows) * network_.cost_per_row(batch.data.input().array());
-  backend.for_blocks(shares, cost, [&](Index share) {
-    compute_share(batch, share, heartbeat, [](const ParameterBlock&) {});
+  backend.for_blocks(shards, cost, [&](Index shard) {
+    compute_shard(batch, shard, heartbeat, [](const ParameterBlock&) {});
   });
   for_parameter_blocks(
       [&](const ParameterBlock& block) {
         backend.run(
-            SumBuffers<T>{block.strips, gradient() + block.start, shares, network_.flat_size()});
+            SumBuffers<T>{block.strips, gradient() + block.start, shards, network_.flat_size()});
         finish(block);
       },
-      kUpdateCost + 8 * static_cast<double>(shares));
+      8 * static_cast<double>(shards));
 }
 
 template <class T>
-void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& heartbeat,
+void Backprop<T>::compute_shard(const Batch<T>& batch, Index shard, Heartbeat& heartbeat,
                                 BlockFn finish) {
   Backend<T>& backend = network_.backend;
-  const Dataset<T>& data = batch.data;
+  const Subset<T>& data = batch.data;
   const Index depth = data.objective.depth();
   const Index first_learner = blocks_.empty() ? depth : blocks_.front().tensor->layer;
   const double row_cost = network_.cost_per_row(data.input().array());
@@ -61,22 +61,22 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
   WorkspaceLayout<T> layout = network_.workspace(true);
   const Slot input = data.input().reserve(layout);
   const TargetSlots targets = data.reserve(layout);
-  const Scratch scratch(backend.device, layout.bytes(plan_.round_rows));
+  const Scratch scratch(backend.device, layout.bytes(plan_.micro_batch_rows));
 
-  const Range share_rows = Range{0, batch.rows}.piece(share, plan_.share_rows);
-  const Index rounds = ceil_div(share_rows.size(), plan_.round_rows);
-  for (Index round = 0; round < rounds; ++round) {
-    if (round > 0) heartbeat.beat();
-    const Range rows = share_rows.piece(round, plan_.round_rows);
+  const Range shard_rows = Range{0, batch.rows}.piece(shard, plan_.shard_rows);
+  const Index micro_batches = ceil_div(shard_rows.size(), plan_.micro_batch_rows);
+  for (Index micro_batch = 0; micro_batch < micro_batches; ++micro_batch) {
+    if (micro_batch > 0) heartbeat.beat();
+    const Range rows = shard_rows.piece(micro_batch, plan_.micro_batch_rows);
     const Selection selection = batch.selection.skip(rows.begin);
     Pass<T> whole{.backend = backend,
                   .parameters = network_.parameters(),
                   .workspace = scratch.as<T>(),
-                  .capacity = plan_.round_rows,
+                  .capacity = plan_.micro_batch_rows,
                   .rows = {0, rows.size()},
                   .derivatives = true,
                   .training = batch.training ? batch.state : nullptr,
-                  .updates_statistics = batch.updates_statistics,
+
                   .rates = rates_.data(),
                   .batch_rows = rows.size(),
                   .first_row = rows.begin};
@@ -84,14 +84,13 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
         whole, input, selection,
         data.checked() && network_.is_cheaper_than_copying() && data.input().is_plain());
     const double cost = static_cast<double>(rows.size()) * row_cost;
-    // A device that records its steps cannot be interrupted within one.
-    const bool is_long = cost > kLongRoundCost && backend.device.is_host();
+    const bool is_long = cost > backend.tuning.long_block_cost;
     const bool is_one_long_block = is_long && plan_.indivisible;
     if (is_one_long_block) whole.between_layers = &heartbeat;
 
     // First meeting: blocks of rows go through every layer, forward and back.
     const Index length = plan_.indivisible
-                             ? plan_.round_rows
+                             ? plan_.micro_batch_rows
                              : block_rows(network_, rows.size(), plan_.most_block_rows, 2 * cost);
     backend.for_blocks(ceil_div(rows.size(), length), 2 * cost, [&](Index i) {
       if (i > 0 && is_long) heartbeat.beat();
@@ -101,7 +100,7 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
       LossBlock<T> loss = data.load_targets(pass, targets, selection, &batch.state->faults);
       network_.forward(pass, {0, depth});
       loss.gradient = pass.delta(network_.after(depth));
-      loss.sums = loss_sums_.data() + share * sums_per_share_ + pass.rows.begin / loss.group_rows;
+      loss.sums = loss_sums_.data() + shard * sums_per_shard_ + pass.rows.begin / loss.group_rows;
       loss.batch_rows = batch.mean_over;
       data.objective.apply(loss);
       network_.backward(pass, {first_learner + 1, depth});
@@ -112,21 +111,24 @@ void Backprop<T>::compute_share(const Batch<T>& batch, Index share, Heartbeat& h
         [&](const ParameterBlock& block) {
           network_.layer(block.tensor->layer)
               .gradient(whole,
-                        {*block.tensor, block.rows, gradient() + share * network_.flat_size(),
-                         round > 0, ones_.data()});
+                        {*block.tensor, block.rows, gradient() + shard * network_.flat_size(),
+                         micro_batch > 0, ones_.data()});
           if (is_one_long_block) {
             heartbeat.beat();
-          } else if (round == rounds - 1) {
+          } else if (micro_batch == micro_batches - 1) {
             finish(block);
           }
         },
-        kUpdateCost + cost / static_cast<double>(network_.flat_size()));
+        cost / static_cast<double>(network_.flat_size()));
+    // Last of all, so that a batch that is refused or interrupted leaves no trace.
+    if (batch.updates_statistics && plan_.indivisible) network_.track_statistics(whole, {0, depth});
     if (is_one_long_block) for_parameter_blocks(finish);
   }
 }
 
 template <class T>
-void Backprop<T>::for_parameter_blocks(BlockFn fn, double cost_per_cell) const {
+void Backprop<T>::for_parameter_blocks(BlockFn fn, double extra_cost) const {
+  const double cost_per_cell = network_.backend.tuning.update_cost + extra_cost;
   network_.backend.for_blocks(std::ssize(blocks_),
                               cost_per_cell * static_cast<double>(network_.flat_size()),
                               [&](Index i) { fn(blocks_[i]); });
@@ -136,10 +138,11 @@ template <class T>
 void Backprop<T>::penalise(const ParameterBlock& block, double l2) const {
   if (l2 == 0 || block.tensor->role != Tensor::weight) return;
   const T* weights = network_.parameters() + block.start;
-  T* slope = gradient() + block.start;
+  T* block_gradient = gradient() + block.start;
   network_.backend.run(
       Dot<T>{block.strips, weights, weights, squared_weights_.data() + block.first_strip});
-  network_.backend.run(Combine<T>{block.strips, slope, 1, slope, static_cast<T>(l2), weights});
+  network_.backend.run(
+      Combine<T>{block.strips, block_gradient, 1, block_gradient, static_cast<T>(l2), weights});
 }
 
 template <class T>
@@ -152,7 +155,7 @@ void Backprop<T>::end_step(StepState* state, Index rows, double l2) const {
 }
 
 template <class T>
-double Backprop<T>::evaluate(const Dataset<T>& data, StepState state, bool training,
+double Backprop<T>::evaluate(const Subset<T>& data, StepState state, bool training,
                              Heartbeat& heartbeat) {
   const Mirror<StepState> device_state(network_.backend.device, &state, 1);
   const Index rows = data.rows();

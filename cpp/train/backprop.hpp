@@ -7,7 +7,7 @@ namespace fastmlp {
 
 template <class T>
 struct Batch {
-  const Dataset<T>& data;
+  const Subset<T>& data;
   Selection selection;
   Index rows;
   Index mean_over;  // `rows`, or those of all processes together
@@ -25,7 +25,7 @@ class Backprop {
   Backprop(const Network<T>& network, const BatchPlan& plan, std::vector<double> rates);
 
   // The plan for batches of up to `rows`.
-  static BatchPlan plan_for(const Network<T>& network, const Dataset<T>& data, Index rows,
+  static BatchPlan plan_for(const Network<T>& network, const Subset<T>& data, Index rows,
                             bool training);
 
   // Calls `finish` on each block as soon as its gradient is complete, while that is in cache.
@@ -35,10 +35,11 @@ class Backprop {
   // Adds the L2 penalty's gradient, and notes the block's Σ weight².
   void penalise(const ParameterBlock& block, double l2) const;
 
-  void for_parameter_blocks(BlockFn fn, double cost_per_cell = kUpdateCost) const;
+  // `extra_cost` is what `fn` costs for each cell beyond an update.
+  void for_parameter_blocks(BlockFn fn, double extra_cost = 0) const;
 
   // Computes the penalised loss and the gradient of all of `data`, and waits for them.
-  double evaluate(const Dataset<T>& data, StepState state, bool training, Heartbeat& heartbeat);
+  double evaluate(const Subset<T>& data, StepState state, bool training, Heartbeat& heartbeat);
 
   // Books the loss of the last `compute`, which covered `rows`.
   void end_step(StepState* state, Index rows, double l2) const;
@@ -53,17 +54,14 @@ class Backprop {
   Index strips() const { return squared_weights_.size(); }
 
  private:
-  static constexpr double kUpdateCost = 32;
-  static constexpr double kLongRoundCost = 1e9;  // too long to keep Ctrl-C waiting for
-
-  void compute_share(const Batch<T>& batch, Index share, Heartbeat& heartbeat, BlockFn finish);
+  void compute_shard(const Batch<T>& batch, Index shard, Heartbeat& heartbeat, BlockFn finish);
 
   const Network<T>& network_;
   BatchPlan plan_;
   std::vector<double> rates_;
   std::vector<ParameterBlock> blocks_;
-  Index sums_per_share_;
-  Buffer<T> gradients_;  // one per share; the first ends up with the total
+  Index sums_per_shard_;
+  Buffer<T> gradients_;  // one per shard; the first ends up with the total
   Buffer<T> ones_;
   Buffer<double> loss_sums_, squared_weights_;
 };

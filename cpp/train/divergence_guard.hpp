@@ -7,14 +7,14 @@
 
 namespace fastmlp {
 
-// Keeps the weights from before a pass, and puts them back if the pass blows up.
+// Keeps the weights from before a chunk, and puts them back if the chunk blows up.
 template <class T>
 class DivergenceGuard {
  public:
   explicit DivergenceGuard(const Network<T>& network) : network_(network), vectors_(network) {}
 
-  // `continues` says that the last pass was of the same fit.
-  void before_pass(bool continues) {
+  // `continues` says that the last chunk was of the same fit.
+  void before_chunk(bool continues) {
     continues_ = continues;
     if (continues) std::swap(newer_, older_);
     if (!newer_.data()) newer_ = vectors_.make();
@@ -22,11 +22,11 @@ class DivergenceGuard {
   }
 
   // Returns what went wrong, if anything did, after restoring the weights.
-  const char* after_pass(double mean_loss, double first_batch_loss) {
+  const char* after_chunk(double mean_loss, double first_batch_loss) {
     if (!continues_) initial_loss_ = first_batch_loss;
     const char* verdict = judge(mean_loss);
     if (!verdict) return nullptr;
-    // If the very first batch failed, the damage was done by the end of the pass before.
+    // If the very first batch failed, the damage was done by the end of the chunk before.
     const bool damaged_earlier = continues_ && !is_plausible(first_batch_loss);
     vectors_.copy(network_.parameters(), (damaged_earlier ? older_ : newer_).data());
     return verdict;

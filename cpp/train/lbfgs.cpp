@@ -7,7 +7,7 @@
 namespace fastmlp {
 
 template <class T>
-Lbfgs<T>::Lbfgs(const Network<T>& network, const Dataset<T>& data, std::vector<double> layer_rates,
+Lbfgs<T>::Lbfgs(const Network<T>& network, const Subset<T>& data, std::vector<double> layer_rates,
                 Index memory)
     : network_(network),
       data_(data),
@@ -27,8 +27,9 @@ double Lbfgs<T>::evaluate(Heartbeat& heartbeat) {
 
 template <class T>
 bool Lbfgs<T>::iterate(Heartbeat& heartbeat) {
-  if (evaluations_ == 0) {
+  if (!has_gradient_) {
     loss_ = evaluate(heartbeat);
+    has_gradient_ = true;
     if (!std::isfinite(loss_ + vectors_.dot(gradient(), gradient()))) {
       throw Diverged("the loss or its gradient is not finite");
     }
@@ -43,7 +44,10 @@ bool Lbfgs<T>::iterate(Heartbeat& heartbeat) {
   try {
     // If the remembered curvature leads nowhere, forget it and try straight downhill.
     for (find_direction(); !search_line(heartbeat); find_direction()) {
-      if (pairs_.empty()) return go_back(), false;
+      if (pairs_.empty()) {
+        go_back();
+        return false;
+      }
       pairs_.clear();
     }
   } catch (...) {
@@ -62,15 +66,15 @@ void Lbfgs<T>::find_direction() {
     const double length = std::sqrt(vectors_.dot(d, d));
     return vectors_.combine(d, length > 0 ? 1 / length : 0, d);
   }
-  std::vector<double> shares(pairs_.size());
+  std::vector<double> alphas(pairs_.size());
   for (Index i = std::ssize(pairs_) - 1; i >= 0; --i) {
-    shares[i] = vectors_.dot(pairs_[i].step.data(), d) / pairs_[i].curvature;
-    vectors_.combine(d, 1, d, -shares[i], pairs_[i].change.data());
+    alphas[i] = vectors_.dot(pairs_[i].step.data(), d) / pairs_[i].curvature;
+    vectors_.combine(d, 1, d, -alphas[i], pairs_[i].change.data());
   }
   vectors_.combine(d, pairs_.back().curvature / pairs_.back().change_squared, d);
   for (Index i = 0; i < std::ssize(pairs_); ++i) {
     const double excess = vectors_.dot(pairs_[i].change.data(), d) / pairs_[i].curvature;
-    vectors_.combine(d, 1, d, shares[i] - excess, pairs_[i].step.data());
+    vectors_.combine(d, 1, d, alphas[i] - excess, pairs_[i].step.data());
   }
 }
 
@@ -108,7 +112,10 @@ bool Lbfgs<T>::search_line(Heartbeat& heartbeat) {
       beyond = trial;
       continue;
     }
-    if (std::abs(trial.slope) <= -kFlatness * origin.slope) return loss_ = trial.loss, true;
+    if (std::abs(trial.slope) <= -kFlatness * origin.slope) {
+      loss_ = trial.loss;
+      return true;
+    }
     if (trial.slope * (beyond ? beyond->step - best.step : 1) >= 0) beyond = best;
     best = trial;
   }
@@ -124,8 +131,7 @@ void Lbfgs<T>::remember_step() {
   Pair pair{std::move(start_), std::move(start_gradient_), 0, 0};
   vectors_.combine(pair.step.data(), 1, network_.parameters(), -1, pair.step.data());
   vectors_.combine(pair.change.data(), 1, gradient(), -1, pair.change.data());
-  pair.curvature = vectors_.dot(pair.step.data(), pair.change.data());
-  pair.change_squared = vectors_.dot(pair.change.data(), pair.change.data());
+  measure(pair);
   if (pair.curvature > 0 && pair.change_squared > 0) {
     pairs_.push_back(std::move(pair));
     if (std::ssize(pairs_) > memory_) {
@@ -137,6 +143,31 @@ void Lbfgs<T>::remember_step() {
   }
   start_ = std::move(pair.step);
   start_gradient_ = std::move(pair.change);
+}
+
+template <class T>
+void Lbfgs<T>::measure(Pair& pair) {
+  pair.curvature = vectors_.dot(pair.step.data(), pair.change.data());
+  pair.change_squared = vectors_.dot(pair.change.data(), pair.change.data());
+}
+
+template <class T>
+std::vector<const T*> Lbfgs<T>::history() const {
+  std::vector<const T*> vectors;
+  for (const Pair& pair : pairs_)
+    vectors.insert(vectors.end(), {pair.step.data(), pair.change.data()});
+  return vectors;
+}
+
+template <class T>
+void Lbfgs<T>::resume(std::span<const T* const> history, Index evaluations) {
+  for (std::size_t i = 0; i + 1 < history.size(); i += 2) {
+    Pair& pair = pairs_.emplace_back(Pair{vectors_.make(), vectors_.make(), 0, 0});
+    pair.step.copy_from(history[i]);
+    pair.change.copy_from(history[i + 1]);
+    measure(pair);
+  }
+  evaluations_ = evaluations - 1;  // the last one is about to be made again
 }
 
 template class Lbfgs<float>;

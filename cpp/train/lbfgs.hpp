@@ -12,7 +12,7 @@ namespace fastmlp {
 template <class T>
 class Lbfgs {
  public:
-  Lbfgs(const Network<T>& network, const Dataset<T>& data, std::vector<double> layer_rates,
+  Lbfgs(const Network<T>& network, const Subset<T>& data, std::vector<double> layer_rates,
         Index memory);
 
   // Moves to a lower loss. Returns false, and stays put, if there is none to be found.
@@ -22,6 +22,11 @@ class Lbfgs {
   const T* gradient() const { return backprop_.gradient(); }
   Index size() const { return network_.flat_size(); }
   Index evaluations() const { return evaluations_; }
+
+  // Each remembered step and then its change in the gradient, from the oldest on.
+  std::vector<const T*> history() const;
+  // Goes on from another solver's history, which is in host memory.
+  void resume(std::span<const T* const> history, Index evaluations);
 
  private:
   struct Trial {
@@ -37,10 +42,11 @@ class Lbfgs {
   void find_direction();
   Trial try_step(double step, Heartbeat& heartbeat);
   bool search_line(Heartbeat& heartbeat);
+  void measure(Pair& pair);
   void remember_step();
 
   const Network<T>& network_;
-  const Dataset<T>& data_;
+  const Subset<T>& data_;
   Backprop<T> backprop_;
   FlatVectors<T> vectors_;
   Index memory_;
@@ -48,6 +54,7 @@ class Lbfgs {
   Buffer<T> start_, start_gradient_, direction_;
   double loss_ = 0;
   Index evaluations_ = 0;
+  bool has_gradient_ = false;
 };
 
 }  // namespace fastmlp

@@ -18,27 +18,28 @@ Objective<T>::Objective(const Network<T>& network, ObjectiveSpec<T> spec)
     expected_cols = spec_.target_cols;
   } else if (spec_.loss == "cross_entropy") {
     family_ = cross_entropy;
+    label_smoothing_ = static_cast<T>(spec_.settings.number("label_smoothing"));
+    const auto highest = static_cast<T>(spec_.labels ? outputs_ - 1 : 1);
+    target_domain_ = {.lowest = 0, .highest = highest, .integers = spec_.labels};
     if (spec_.labels) expected_cols = 1;
   } else if (spec_.loss == "gaussian") {
     family_ = gaussian;
     expected_cols = outputs_ / 2;
   } else {
     cell_kind_ = CellLosses::find(spec_.loss);
-    std::vector<T> knobs(round_up(outputs_, kLine<T>));
-    for (Index c = 0; c < outputs_; ++c)
-      knobs[c] = static_cast<T>(spec_.knobs[c % spec_.knobs.size()]);
-    knobs_ = Buffer<T>::from(backend_.device, knobs);
+    std::vector<T> setting(round_up(outputs_, kLine<T>));
+    CellLosses::visit(cell_kind_, [&]<class Formula>(Formula) {
+      constexpr double kLargest = Domain<T>::kLargest;
+      target_domain_ = {.lowest = static_cast<T>(max(Formula::lowest, -kLargest)),
+                        .highest = static_cast<T>(min(Formula::highest, kLargest))};
+      if constexpr (requires { Formula::setting; }) {
+        const std::vector<double>& values = spec_.settings.list(Formula::setting);
+        for (Index c = 0; c < outputs_; ++c) setting[c] = static_cast<T>(values[c % values.size()]);
+      }
+    });
+    setting_ = Buffer<T>::from(backend_.device, setting);
   }
   if (spec_.target_cols != expected_cols) throw std::invalid_argument("y has the wrong width");
-}
-
-template <class T>
-Domain<T> Objective<T>::target_domain() const {
-  if (spec_.labels) return {.lowest = 0, .highest = static_cast<T>(outputs_ - 1), .integers = true};
-  if (family_ == cross_entropy || cell_kind_ == CellLosses::index_of<BinaryCrossEntropy>) {
-    return {.lowest = 0, .highest = 1};
-  }
-  return cell_kind_ == CellLosses::index_of<Poisson> ? Domain<T>{.lowest = 0} : Domain<T>{};
 }
 
 template <class T>
@@ -47,9 +48,9 @@ void Objective<T>::apply(LossBlock<T> block) const {
   block.scale = spec_.scale / static_cast<double>(mean_over_columns ? spec_.target_cols : 1);
   switch (family_) {
     case cell:
-      return backend_.run(CellLoss<T>{block, cell_kind_, knobs_.data()});
+      return backend_.run(CellLoss<T>{block, cell_kind_, setting_.data()});
     case cross_entropy:
-      return backend_.run(CrossEntropy<T>{block, spec_.labels, static_cast<T>(spec_.knobs[0])});
+      return backend_.run(CrossEntropy<T>{block, spec_.labels, label_smoothing_});
     case gaussian:
       return backend_.run(GaussianLoss<T>{block});
     case custom:
@@ -73,9 +74,9 @@ void Objective<T>::apply_custom(const LossBlock<T>& block) const {
                      spec_.custom({rows, outputs.data(), targets.data(),
                                    block.weights ? weights.data() : nullptr, gradient.data()});
 
-  // The caller's gradient is that of the mean over these rows, which may be one process's share.
-  const T share = static_cast<T>(rows) / static_cast<T>(block.batch_rows);
-  for (T& cell : gradient) cell *= share;
+  // The caller's gradient is that of the mean over these rows, which may be one process's fraction.
+  const T fraction = static_cast<T>(rows) / static_cast<T>(block.batch_rows);
+  for (T& cell : gradient) cell *= fraction;
   constexpr Index kSize = sizeof(T);
   const StagedDense staged(device, {reinterpret_cast<const char*>(gradient.data()), rows, cols,
                                     cols * kSize, kSize, kElementOf<T>});

@@ -20,7 +20,7 @@ struct CustomLossBatch {
 template <class T>
 struct ObjectiveSpec {
   std::string loss = "squared_error";  // a cell loss, cross_entropy, gaussian or custom
-  std::vector<double> knobs = {0};     // the loss's setting: one, or one per output
+  Settings settings = {};              // a list gives the outputs their values in turn
   bool from_logits = false;            // the loss stands in for the network's last layer
   Index target_cols = 0;
   bool labels = false;  // the targets are a column of class numbers
@@ -38,7 +38,7 @@ class Objective {
   // Layers that run before the loss.
   Index depth() const { return depth_; }
   Index target_cols() const { return spec_.target_cols; }
-  Domain<T> target_domain() const;
+  Domain<T> target_domain() const { return target_domain_; }
   bool is_custom() const { return static_cast<bool>(spec_.custom); }
   double l2(Index batch_rows) const {
     return spec_.l2_over_rows ? spec_.l2 / static_cast<double>(batch_rows) : spec_.l2;
@@ -57,7 +57,9 @@ class Objective {
   Index depth_, outputs_;
   Family family_ = cell;
   int cell_kind_ = -1;
-  Buffer<T> knobs_;
+  Buffer<T> setting_;  // a cell loss's, for each output
+  T label_smoothing_ = 0;
+  Domain<T> target_domain_;
 };
 
 }  // namespace fastmlp

@@ -4,18 +4,18 @@
 
 #include <vector>
 
-#include "train/dataset.hpp"
+#include "train/subset.hpp"
 
 namespace fastmlp {
 
-// A batch is cut into shares, each with a gradient of its own, and a share is worked through in
-// rounds that fit a cache. A narrow network has many shares, because its gradient is less to pass
-// between cores than its activations. A wide one has one share, and spreads each round over the
-// threads: first by blocks of rows, then by blocks of parameters.
+// A batch is cut into shards, each with a gradient of its own, and a shard is worked through in
+// micro-batches that fit a cache. A narrow network has many shards, because its gradient is less to
+// pass between cores than its activations. A wide one has one shard, and spreads each micro-batch
+// over the threads: first by blocks of rows, then by blocks of parameters.
 struct BatchPlan {
-  Index share_rows = 0, round_rows = 0;
+  Index shard_rows = 0, micro_batch_rows = 0;
   Index most_block_rows = 0;
-  Index shares = 0;
+  Index shards = 0;
   bool indivisible = false;
 
   bool operator==(const BatchPlan&) const = default;
@@ -23,7 +23,7 @@ struct BatchPlan {
 
 // `indivisible` is for a batch whose rows must be seen together.
 template <class T>
-BatchPlan plan_batch(const Network<T>& network, const Dataset<T>& data, Index rows,
+BatchPlan plan_batch(const Network<T>& network, const Subset<T>& data, Index rows,
                      bool indivisible);
 
 // Rows of one tensor: a run of the flat buffers.

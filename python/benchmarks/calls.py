@@ -20,6 +20,7 @@ from trainers import jax_forward, torch_model
 from workload import Workload
 
 import fastmlp as fm
+from fastmlp._io.atomic import write_atomically
 
 
 def derivatives(table: RatioTable, work: Workload) -> None:
@@ -83,7 +84,7 @@ def files(table: RatioTable, work: Workload, folder: Path) -> None:
     sizes = "-".join(map(str, work.sizes))
 
     def save_with_torch() -> None:  # as safely as we do
-        fm._io.files.write_atomically(theirs, lambda draft: torch.save(model.state_dict(), draft))
+        write_atomically(theirs, lambda draft: torch.save(model.state_dict(), draft))
 
     def load_with_torch() -> None:
         linears = [torch.nn.Linear(*w.shape) for w, _ in work.start]

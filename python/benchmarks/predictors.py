@@ -13,6 +13,9 @@ import torch
 from trainers import jax_predict, sklearn_can_run, sklearn_model, torch_model
 from workload import Array, Workload
 
+from fastmlp._io.onnx import export
+from fastmlp._network import engine_of
+
 Predictor = Callable[[Array], Array]
 
 NUMPY_ACTIVATIONS: dict[str, Predictor] = {
@@ -47,7 +50,7 @@ def with_onnxruntime(work: Workload) -> Predictor:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder:
-        work.network().to_onnx(Path(folder, "net.onnx"))
+        export(engine_of(work.network()), Path(folder, "net.onnx"), checks_inputs=False)
         session = onnxruntime.InferenceSession(Path(folder, "net.onnx"), options)
     return lambda X: session.run(None, {"X": X})[0]
 

@@ -1,28 +1,41 @@
-"""Fast multilayer perceptrons."""
+"""Fast multilayer perceptrons.
+
+`Network` is for layers of your own choosing, `MLPClassifier` and `MLPRegressor` stand in for
+scikit-learn's, and `TabularClassifier` and `TabularRegressor` take a raw table.
+"""
 
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from fastmlp import activations, losses
-from fastmlp._engine.runtime import allow_tf32, build_info, get_num_threads, set_num_threads
+from fastmlp._base.version import __version__ as __version__
+from fastmlp._engine.errors import DivergenceError
+from fastmlp._engine.runtime import (
+    allow_tf32,
+    build_info,
+    get_num_threads,
+    register_with_threadpoolctl,
+    set_num_threads,
+)
 from fastmlp._history import History
-from fastmlp._io.files import load
 from fastmlp._layers import Activation, BatchNorm, Dense, Dropout, Embedding, LayerNorm, Residual
+from fastmlp._loading import load
 from fastmlp._losses import (
     AbsoluteError,
     BinaryCrossEntropy,
     CrossEntropy,
+    Gamma,
     Gaussian,
     Huber,
     Poisson,
     Quantile,
     SquaredError,
+    Tweedie,
 )
 from fastmlp._network import Network
 from fastmlp._optimizers import LBFGS, SGD, Adam, AdamW
 from fastmlp._schedules import Cosine, Plateau, StepDecay, WarmUp
 from fastmlp._stopping import EarlyStopping
-from fastmlp._training.solvers import DivergenceError
 
 if TYPE_CHECKING:
     from fastmlp._sklearn.mlp import MLPClassifier as MLPClassifier
@@ -30,10 +43,7 @@ if TYPE_CHECKING:
     from fastmlp._sklearn.tabular import TabularClassifier as TabularClassifier
     from fastmlp._sklearn.tabular import TabularRegressor as TabularRegressor
 
-if importlib.util.find_spec("threadpoolctl"):
-    from fastmlp._engine import threadpoolctl as _threadpoolctl  # noqa: F401
-
-__version__ = "0.1.0"
+register_with_threadpoolctl()
 
 __all__ = [
     "LBFGS",
@@ -51,6 +61,7 @@ __all__ = [
     "Dropout",
     "EarlyStopping",
     "Embedding",
+    "Gamma",
     "Gaussian",
     "History",
     "Huber",
@@ -62,6 +73,7 @@ __all__ = [
     "Residual",
     "SquaredError",
     "StepDecay",
+    "Tweedie",
     "WarmUp",
     "activations",
     "allow_tf32",
@@ -85,3 +97,8 @@ def __getattr__(name: str) -> Any:
     if name not in _ESTIMATORS:
         raise AttributeError(f"module 'fastmlp' has no attribute {name!r}")
     return getattr(importlib.import_module(_ESTIMATORS[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    has_sklearn = importlib.util.find_spec("sklearn") is not None
+    return [*__all__, *(_ESTIMATORS if has_sklearn else ()), "__version__"]

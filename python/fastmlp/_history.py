@@ -3,26 +3,68 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from fastmlp._base.plotting import subplots
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass
+@dataclass(repr=False)
 class History:
-    """One value per epoch in each list. A list that does not apply is empty.
+    """The record of one call of `Network.fit`. A list that does not apply is empty.
 
-    `loss` is the mean over the epoch's batches as they were trained on, with dropout and penalty.
-    `val_loss` and `val_metric` are measured after the epoch, with neither.
+    Attributes
+    ----------
+    loss : list of float
+        For each epoch, the mean over its batches as they were trained on, with dropout and penalty.
+    val_loss, val_metric : list of float
+        For each epoch, the validation loss and early stopping's metric after it, with neither.
+    best_epoch : int or None
+        The index of the epoch whose weights early stopping kept, if it is among these.
+    stop_reason : str or None
+        Why the fit ended before its last epoch: "early_stopping" or "callback"; for L-BFGS also
+        "converged", "max_evaluations", and the failures "stalled" and "line_search_failed".
     """
 
     loss: list[float] = field(default_factory=list)
     val_loss: list[float] = field(default_factory=list)
     val_metric: list[float] = field(default_factory=list)
-    best_epoch: int | None = None  # the index of the epoch whose weights early stopping kept
-    stop_reason: str | None = None  # why the fit ended early, if it did
+    best_epoch: int | None = None
+    stop_reason: str | None = None
+
+    def __repr__(self) -> str:
+        curves = {"loss": self.loss, "val_loss": self.val_loss, "val_metric": self.val_metric}
+        parts = [f"{len(self.loss):,} epoch{'s' * (len(self.loss) != 1)}"]
+        parts += [f"{name} {c[0]:.3g} to {c[-1]:.3g}" for name, c in curves.items() if c]
+        if self.best_epoch is not None:
+            parts.append(f"best_epoch {self.best_epoch}")
+        return f"<History of {', '.join(filter(None, [*parts, self.stop_reason]))}>"
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Draws the losses against the epoch."""
-        from fastmlp._inspect.plots import plot_history
+        """Draw the losses against the epoch.
 
-        return plot_history(self, axes)
+        Parameters
+        ----------
+        axes : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
+        axes = axes or subplots()[1]
+        for label, values in [("training", self.loss), ("validation", self.val_loss)]:
+            if values:
+                marker = "." * (len(values) < 30)
+                axes.plot(range(1, len(values) + 1), values, marker=marker, label=label)
+        if self.best_epoch is not None:
+            axes.axvline(self.best_epoch + 1, color="gray", linestyle=":", label="kept")
+        losses = self.loss + self.val_loss
+        if losses and 0 < 20 * min(losses) < max(losses):
+            axes.set_yscale("log")
+        axes.set(xlabel="epoch", ylabel="loss")
+        axes.locator_params(axis="x", integer=True)
+        if losses:
+            axes.legend(frameon=False)
+        return axes

@@ -1,31 +1,39 @@
 """The public face of a network."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from itertools import islice
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastmlp._base.arguments import integer, number
+from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, TableLike
-from fastmlp._data.arrays import as_inputs, as_output
-from fastmlp._data.dataset import ClassWeight, Examples, Goal, make_examples
-from fastmlp._engine import inference as _inference
+from fastmlp._data.arrays import as_dense_inputs, as_inputs, as_output, as_vectors
+from fastmlp._data.dataset import read_rows
+from fastmlp._data.frames import are_text
+from fastmlp._data.weights import ClassWeight
+from fastmlp._engine import inference
 from fastmlp._engine.architecture import MAX_LAYERS, Architecture
-from fastmlp._engine.engine import Model
+from fastmlp._engine.engine import Engine
+from fastmlp._engine.inference import delivered
+from fastmlp._engine.subset import Objective, Subset
+from fastmlp._engine.trainer import Trainer
 from fastmlp._history import History
 from fastmlp._inspect.summary import Summary, summarise
 from fastmlp._inspect.views import Gradients, LayerTrace, ParameterList
-from fastmlp._io import state as _state
-from fastmlp._layers import Dense, Layer, activation_name, with_frozen
+from fastmlp._io.atomic import PathLike
+from fastmlp._io.files import write
+from fastmlp._io.state import State, as_snapshot, as_state
+from fastmlp._layers import Dense, Layer, activation_name
 from fastmlp._losses import LossLike, resolve_loss
 from fastmlp._optimizers import Optimizer
 from fastmlp._schedules import Schedule
 from fastmlp._stopping import EarlyStopping
-from fastmlp._training.fit import Callback, FitOptions, fit
+from fastmlp._training.network_fit import Callback, FitOptions, fit_network
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,15 +41,44 @@ if TYPE_CHECKING:
     from fastmlp._inspect.diagnosis import Diagnosis
 
 
-class Network:
+class Network(PickledByPublicName):
     """A multilayer perceptron. Rows are examples: each dense layer computes `X @ W + b`.
 
-    `sizes` lists the widths from the input to the output. `activation` follows each hidden layer
-    and `output` the last one, where it also picks the default loss. One `seed` gives the same
-    weights, shuffles and dropout on any number of threads.
-    """
+    Parameters
+    ----------
+    sizes : list of int
+        The widths, from the input's to the output's. For other layers, see `from_layers`.
+    activation : str, default="relu"
+        What follows each hidden layer: any that `Dense` takes.
+    output : str, default="linear"
+        What follows the last layer. It picks the first loss: cross-entropy for "softmax" and
+        "sigmoid", Poisson for "exp", and otherwise the squared error.
+    init : str, optional
+        How the weights are drawn: see `Dense`.
+    dtype : {"float32", "float64"}, default="float32"
+        The type of the parameters and of all arithmetic.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network lives and runs.
+    seed : int, optional
+        Decides the first weights, the shuffles and dropout, on any number of threads.
 
-    __module__ = "fastmlp"  # what pickles refer to
+    Attributes
+    ----------
+    weights, biases : list of ndarray
+        Writable views of the dense layers' parameters.
+    parameters : dict of str to ndarray
+        Writable views of all tensors.
+    layers : tuple of layers
+        Their descriptions. `net[2:]` is a network of some of them, with their parameters.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> net = fm.Network([2, 8, 1], "tanh", output="sigmoid", seed=0)
+    >>> history = net.fit(X, y, epochs=500, optimizer=fm.Adam(0.05))
+    >>> net.predict(X).round().ravel()
+    array([0., 1., 1., 0.], dtype=float32)
+    """
 
     def __init__(
         self,
@@ -69,17 +106,12 @@ class Network:
         layers = [Dense(units, activation, init=init) for units in hidden]
         last_init = None if init == "sine" else init
         layers.append(Dense(outputs, activation_name("output", output), init=last_init))
-        self._adopt(Model(Architecture(inputs, layers), dtype, device, seed))
-        self._model.initialise()
-
-    def _adopt(self, model: Model) -> None:
-        self._model = model
-        self._try_predict = model.engine.quick_predictor()
+        self._engine = Engine(Architecture(inputs, layers), dtype, device, seed).initialise()
 
     @classmethod
-    def _around(cls, model: Model) -> Self:
+    def _on(cls, engine: Engine) -> Self:
         network = cls.__new__(cls)
-        network._adopt(model)
+        network._engine = engine
         return network
 
     @classmethod
@@ -92,74 +124,138 @@ class Network:
         device: str = "cpu",
         seed: int | None = None,
     ) -> Self:
-        """A network of any layers, for `inputs` columns."""
-        model = Model(Architecture(inputs, layers), dtype, device, seed)
-        model.initialise()
-        return cls._around(model)
+        """Build a network of any layers, with new random weights.
+
+        Layers hold no weights, even those of a trained network. To keep what it has learned, use
+        `net.copy()` or `net[start:stop]`.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of columns that it takes.
+        layers : list of layers
+            `Dense`, `Activation`, `Dropout`, `LayerNorm`, `BatchNorm`, `Residual` or `Embedding`.
+        dtype : {"float32", "float64"}, default="float32"
+            The type of the parameters and of all arithmetic.
+        device : {"cpu", "cuda"}, default="cpu"
+            Where the network lives and runs.
+        seed : int, optional
+            Decides the first weights, the shuffles and dropout, on any number of threads.
+
+        Returns
+        -------
+        Network
+            An untrained one.
+
+        Examples
+        --------
+        >>> fm.Network.from_layers(4, [fm.Dense(16, "gelu"), fm.Dropout(0.1), fm.Dense(1)])
+        <Network 4-16-1, 97 parameters, float32 on cpu>
+        """
+        return cls._on(Engine(Architecture(inputs, layers), dtype, device, seed).initialise())
 
     @classmethod
     def from_torch(cls, module: Any, *, device: str = "cpu") -> Self:
-        """A copy of a `torch.nn.Sequential` that predicts as it does in `eval` mode."""
-        from fastmlp._io.importers import model_from_torch
+        """Copy a PyTorch model. It is refused unless the copy agrees with it on probe rows.
 
-        return cls._around(model_from_torch(module, device))
+        Parameters
+        ----------
+        module : torch.nn.Sequential
+            Of `Linear`, `LayerNorm`, `BatchNorm1d`, `Dropout`, `Flatten`, `Identity` and
+            fastmlp's activations.
+        device : {"cpu", "cuda"}, default="cpu"
+            Where the copy is to run.
+
+        Returns
+        -------
+        Network
+            One that predicts as the module does in `eval` mode.
+        """
+        from fastmlp._io.importers import engine_from_torch
+
+        return cls._on(engine_from_torch(module, device))
 
     @classmethod
     def from_sklearn(cls, estimator: Any, *, device: str = "cpu") -> Self:
-        """A copy of a fitted `MLPRegressor`, or of an `MLPClassifier`'s probabilities."""
-        from fastmlp._io.importers import model_from_sklearn
+        """Copy a scikit-learn MLP. It is refused unless the copy agrees with it on probe rows.
 
-        return cls._around(model_from_sklearn(estimator, device))
+        Parameters
+        ----------
+        estimator : MLPRegressor or MLPClassifier
+            A fitted one.
+        device : {"cpu", "cuda"}, default="cpu"
+            Where the copy is to run.
+
+        Returns
+        -------
+        Network
+            One that gives its predictions or probabilities: for two classes, the second one's.
+        """
+        from fastmlp._io.importers import engine_from_sklearn
+
+        return cls._on(engine_from_sklearn(estimator, device))
 
     # Structure
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        return self._model.architecture.layers
+        """The descriptions of the layers, which hold no weights."""
+        return self._engine.architecture.layers
 
     @property
     def n_inputs(self) -> int:
-        return self._model.architecture.inputs
+        """The number of columns that it takes."""
+        return self._engine.architecture.inputs
 
     @property
     def n_outputs(self) -> int:
-        return self._model.architecture.outputs
+        """The number of columns that it gives."""
+        return self._engine.architecture.outputs
 
     @property
     def n_layers(self) -> int:
         """The number of dense layers. The input is not one."""
-        return len(self._model.architecture.dense)
+        return len(self._engine.architecture.dense)
 
     @property
     def n_parameters(self) -> int:
-        return self._model.architecture.n_parameters
+        """How many numbers it can learn."""
+        return self._engine.architecture.n_parameters
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._model.dtype
+        """The type of its parameters and results."""
+        return self._engine.dtype
 
     @property
     def device(self) -> str:
-        return self._model.device
+        """Where it runs: "cpu" or "cuda"."""
+        return self._engine.device
 
     @property
     def seed(self) -> int:
-        return self._model.seed
+        """The seed that it was given, or that was drawn for it."""
+        return self._engine.seed
 
     @property
     def epoch(self) -> int:
-        """Epochs completed with the current kind of optimizer."""
-        return self._model.epoch
+        """The epochs completed with the current kind of optimizer."""
+        return self._engine.epoch
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        """The columns of the first data frame that was fitted. Later frames are matched by name."""
-        return self._model.feature_names
+        """The columns of the first data frame that was fitted. All frames are matched by name."""
+        names = self._engine.record.input_names
+        return cast(tuple[str, ...], names) if names and are_text(names) else None
 
     @property
     def weights(self) -> list[Floats]:
-        """Each dense layer's (inputs, units) matrix, as a writable view."""
-        return ParameterList("weights", self._model.of_dense(self._model.tensors, "weight"))
+        """Each dense layer's (inputs, units) matrix, as a writable view.
+
+        Rows are padded in memory, so `w.ravel()` and `w.reshape(-1)` give copies, and writing to
+        those changes nothing. Write to `w[...]` or `w.flat[...]`, or assign `net.weights[i] = w`.
+        """
+        return ParameterList("weights", self._engine.of_dense(self._engine.tensors, "weight"))
 
     @weights.setter
     def weights(self, values: Sequence[TableLike]) -> None:
@@ -168,7 +264,7 @@ class Network:
     @property
     def biases(self) -> list[Floats]:
         """Each dense layer's (units,) vector, as a writable view."""
-        return ParameterList("biases", self._model.of_dense(self._model.tensors, "bias"))
+        return ParameterList("biases", self._engine.of_dense(self._engine.tensors, "bias"))
 
     @biases.setter
     def biases(self, values: Sequence[TableLike]) -> None:
@@ -176,86 +272,210 @@ class Network:
 
     @property
     def parameters(self) -> Mapping[str, Floats]:
-        """Every layer's tensors, as writable views, by names such as "layers.0.weight"."""
-        return MappingProxyType(self._model.tensors)
+        """Every layer's tensors, by names such as "layers.0.weight", as views like `weights`."""
+        return MappingProxyType(self._engine.tensors)
 
     def freeze(self, *layers: int) -> None:
-        """Stops these layers (positions in `layers`; all by default) from learning."""
+        """Stop layers from learning.
+
+        Parameters
+        ----------
+        *layers : int
+            Positions in `layers`. By default, all.
+        """
         self._set_frozen(layers, True)
 
     def unfreeze(self, *layers: int) -> None:
-        """Lets these layers (all by default) learn again."""
+        """Let layers learn again.
+
+        Parameters
+        ----------
+        *layers : int
+            Positions in `layers`. By default, all.
+        """
         self._set_frozen(layers, False)
 
     def _set_frozen(self, positions: Sequence[int], frozen: bool) -> None:
-        layers = list(self.layers)
-        for i in [self._position(i) for i in positions] or range(len(layers)):
-            layers[i] = with_frozen(layers[i], frozen)
-        with self._model.exclusive_fit:
-            self._model.architecture = Architecture(self.n_inputs, layers)
-            self._model.layer_rates = self._model.architecture.layer_rates()
+        with Trainer(self._engine) as trainer:
+            layers = list(self.layers)
+            for i in [self._position(i) for i in positions] or range(len(layers)):
+                layers[i] = layers[i].with_frozen(frozen)
+            trainer.refreeze(layers)
 
     def _position(self, layer: int) -> int:
         return integer("layer", layer, -len(self.layers), len(self.layers) - 1)
 
     def summary(self) -> Summary:
-        """A table of the layers, with their shapes and counts."""
-        return summarise(self._model)
+        """List the layers, with their shapes and counts.
+
+        Returns
+        -------
+        str
+            A table, which shows as itself at a prompt and in a notebook.
+        """
+        return summarise(self._engine)
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Draws a diagram of the network."""
-        from fastmlp._inspect.plots import plot_network
+        """Draw a diagram of the network.
 
-        return plot_network(self._model, axes)
+        Parameters
+        ----------
+        axes : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
+        from fastmlp._inspect.diagram import plot_network
+
+        return plot_network(self._engine, axes)
 
     def __repr__(self) -> str:
-        sizes = "-".join(
-            map(str, [self.n_inputs, *(n.outputs for n in self._model.architecture.dense)])
-        )
+        widths = [self.n_inputs, *(node.outputs for node in self._engine.architecture.dense)]
+        sizes = "-".join(map(str, widths))
         return f"<Network {sizes}, {self.n_parameters:,} parameters, {self.dtype} on {self.device}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     # Inference
 
     def predict(self, X: TableLike, out: Floats | None = None) -> Floats:
-        """The (rows, outputs) result after the output activation; a 1-D row gives (outputs,)."""
-        if out is None and (result := self._try_predict(X)) is not None:
+        """Compute the outputs, after the output activation.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            An array, a data frame or a sparse matrix. One row gives results without that axis.
+        out : ndarray, optional
+            Where to write the result. It must have its shape, and the network's dtype.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs) or (outputs,)
+            The predictions, or `out`.
+
+        Examples
+        --------
+        >>> net = fm.Network([2, 1])
+        >>> net.weights, net.biases = [[[1], [2]]], [[0.5]]
+        >>> net.predict([[1, 1], [0, 3]])
+        array([[3.5],
+               [6.5]], dtype=float32)
+        """
+        engine = self._engine
+        if out is None and (result := engine.try_predict(X)) is not None:
             return result
-        X, one_row = as_inputs(self._model, X)
+        X, one_row = as_inputs(engine, X)
         if out is None:
-            result = self._try_predict(X)
-            result = _inference.predict(self._model, X) if result is None else result
-            return _inference.delivered(result, one_row)
+            result = engine.try_predict(X)
+            return delivered(inference.predict(engine, X) if result is None else result, one_row)
         shape = (self.n_outputs,) if one_row else (X.shape[0], self.n_outputs)
-        _inference.predict(self._model, X, as_output(self._model, out, shape))
+        inference.predict(engine, X, as_output(engine, out, shape))
         return out
 
     def trace(self, X: TableLike) -> list[LayerTrace]:
-        """For each of `layers`, its values before the activation (`z`) and after it (`a`)."""
-        X, one_row = as_inputs(self._model, X)
-        taps = [(tap, n.outputs) for n in self._model.architecture.top for tap in (n.z, n.a)]
-        values = [
-            _inference.delivered(v, one_row) for v in _inference.tap_values(self._model, X, taps)
-        ]
+        """Compute what every layer gives.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            An array, a data frame or a sparse matrix. One row gives results without that axis.
+
+        Returns
+        -------
+        list of named tuples
+            For each of `layers`, its values before the activation (`z`) and after it (`a`).
+        """
+        X, one_row = as_inputs(self._engine, X)
+        taps = [(tap, n.outputs) for n in self._engine.architecture.top for tap in (n.z, n.a)]
+        values = [delivered(v, one_row) for v in inference.tap_values(self._engine, X, taps)]
         return list(map(LayerTrace, values[::2], values[1::2]))
 
     def features(self, X: TableLike, layer: int = -2) -> Floats:
-        """The output of one of `layers`: by default, the last hidden one."""
-        X, one_row = as_inputs(self._model, X)
-        node = self._model.architecture.top[self._position(layer)]
-        (values,) = _inference.tap_values(self._model, X, [(node.a, node.outputs)])
-        return _inference.delivered(values, one_row)
+        """Compute what one layer gives.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            An array, a data frame or a sparse matrix. One row gives results without that axis.
+        layer : int, default=-2
+            A position in `layers`. The default is the last hidden one.
+
+        Returns
+        -------
+        ndarray of shape (rows, width)
+            Its output, after its activation.
+        """
+        X, one_row = as_inputs(self._engine, X)
+        node = self._engine.architecture.top[self._position(layer)]
+        (values,) = inference.tap_values(self._engine, X, [(node.a, node.outputs)])
+        return delivered(values, one_row)
 
     def jacobian(self, X: TableLike) -> Floats:
-        """The derivatives of the outputs by the inputs, as (rows, outputs, inputs)."""
-        return _inference.jacobian(self._model, X)
+        """Compute the exact derivatives of the outputs by the inputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            Dense rows. One row gives a result without that axis.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs, inputs)
+            Each row's Jacobian. A frame's columns come in the order of `feature_names`.
+
+        Examples
+        --------
+        >>> net = fm.Network([2, 1])
+        >>> net.weights = [[[1], [2]]]
+        >>> net.jacobian([5, 5])
+        array([[1., 2.]], dtype=float32)
+        """
+        X, one_row = as_dense_inputs(self._engine, X, "jacobian")
+        return delivered(inference.jacobian(self._engine, X), one_row)
 
     def jvp(self, X: TableLike, v: TableLike) -> Floats:
-        """`jacobian @ v` for each row, for a `v` of shape (rows, inputs) or (inputs,)."""
-        return _inference.jacobian_product(self._model, X, v, backward=False)
+        """Compute `jacobian @ v` for each row, without forming the Jacobian.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            Dense rows. One row gives a result without that axis.
+        v : array-like of shape (rows, inputs) or (inputs,)
+            A direction for each row, or one for all.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs)
+            How fast the outputs change in that direction.
+        """
+        engine = self._engine
+        X, one_row = as_dense_inputs(engine, X, "jvp")
+        v = as_vectors(engine, v, (len(X), self.n_inputs), engine.record.input_names)
+        return delivered(inference.jacobian_product(engine, X, v, backward=False), one_row)
 
     def vjp(self, X: TableLike, v: TableLike) -> Floats:
-        """`v @ jacobian` for each row, for a `v` of shape (rows, outputs) or (outputs,)."""
-        return _inference.jacobian_product(self._model, X, v, backward=True)
+        """Compute `v @ jacobian` for each row, without forming the Jacobian.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            Dense rows. One row gives a result without that axis.
+        v : array-like of shape (rows, outputs) or (outputs,)
+            Factors on the outputs for each row, or the same for all.
+
+        Returns
+        -------
+        ndarray of shape (rows, inputs)
+            The gradient of `v · outputs` by the inputs.
+        """
+        engine = self._engine
+        X, one_row = as_dense_inputs(engine, X, "vjp")
+        v = as_vectors(engine, v, (len(X), self.n_outputs), engine.record.target_names)
+        return delivered(inference.jacobian_product(engine, X, v, backward=True), one_row)
 
     # Training
 
@@ -278,52 +498,117 @@ class Network:
         schedule: Schedule | Sequence[Schedule] | None = None,
         early_stopping: EarlyStopping | bool | int | None = None,
         callbacks: Callback | Sequence[Callback] = (),
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: PathLike | None = None,
         resume: bool = False,
         comm: Any = None,
         verbose: bool | None = None,
     ) -> History:
-        """Trains on from the current weights and optimizer state.
+        """Train on from the current weights and optimizer state.
 
-        Args:
-            X: (rows, inputs), dense, sparse or memory-mapped. Without `y`, (X, y) chunks.
-            y: (rows, outputs), or (rows,) for one output or for class numbers.
-            batch_size: Rows per step: 128 by default, or "full".
-            optimizer: `Adam(1e-3)` by default.
-            loss: A name, a loss object, or a function that returns a batch's loss and gradient.
-            sample_weight: A batch's loss is Σ weight · loss / rows.
-            class_weight: "balanced", or a weight for each class number.
-            validation: (X, y), (X, y, sample_weight), or the share of rows to hold out.
-            shuffle: True, False, or "blocks" for data on a slow disk.
-            l2: Adds l2/2 · Σ weight² to the loss. Biases and norms are exempt.
-            clip_norm: Scales each batch's gradient down to at most this norm.
-            averaging: Keeps a moving average of the weights, with this decay per step.
-            schedule: One or several of `WarmUp`, `Cosine`, `StepDecay` and `Plateau`.
-            early_stopping: An `EarlyStopping`, its patience, or True.
-            callbacks: `function(network, history)`, called after each epoch. True ends the fit.
-            checkpoint: A file that the network is saved to after each epoch.
-            resume: Counts the epochs already done towards `epochs` and the schedule.
-            comm: An MPI communicator. Ranks pass their own rows; `batch_size` is global.
-            verbose: Shows a progress bar. None does so on a terminal after two seconds.
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs), or a source of chunks
+            An array, a memmap, a data frame or a sparse matrix. Without `y`: a list, an iterable
+            or a function that gives (X, y) or (X, y, sample_weight) chunks.
+        y : array-like of shape (rows, targets) or (rows,), optional
+            The targets. For a softmax output, class numbers or rows of probabilities.
+        epochs : int, default=20
+            Passes over the rows or, for L-BFGS, iterations.
+        batch_size : int or "full", default=128
+            The rows of one step.
+        optimizer : SGD, Adam, AdamW or LBFGS, optional
+            By default, the one that the network last trained with, or else `Adam(1e-3)`.
+        loss : str, loss or callable, optional
+            A name, an object such as `Huber(0.5)`, or a function of predictions and targets that
+            returns their mean loss and its gradient. By default, the one that the network last
+            trained with, or else the one that its output activation calls for.
+        sample_weight : array-like of shape (rows,), optional
+            A batch's loss is Σ weight · loss / rows.
+        class_weight : "balanced" or dict of int to float, optional
+            A further weight for each class number. It applies to validation too.
+        validation : tuple or float, optional
+            (X, y), (X, y, sample_weight), or the fraction of each class's rows to hold out.
+        shuffle : bool or "blocks", default=True
+            "blocks" reads runs of rows, for a file that is larger than memory.
+        l2 : float, default=0.0
+            Adds l2/2 · Σ weight² to the loss. Biases and norms are exempt.
+        clip_norm : float, optional
+            Scales each batch's gradient down to at most this norm.
+        averaging : float, optional
+            The decay per step of a moving average of the weights, which validation sees and the
+            network ends with.
+        schedule : schedule or list of them, optional
+            `WarmUp`, `Cosine`, `StepDecay` or `Plateau`.
+        early_stopping : EarlyStopping, int or bool, optional
+            The rule, its patience, or True for 10. Without `validation`, a tenth is held out.
+        callbacks : callable or list of them, default=()
+            `function(network, history)` is called after each epoch. True ends the fit.
+        checkpoint : str or path, optional
+            A file that the network and the state of the fit are saved to after each epoch.
+        resume : bool, default=False
+            Goes on with an earlier fit as if it had never been broken: from `checkpoint` if that
+            exists. The epochs already done count towards `epochs`.
+        comm : mpi4py.MPI.Intracomm, optional
+            Trains across its ranks. Each passes its own rows, and `batch_size` is global.
+        verbose : bool, optional
+            Shows a progress bar. By default, in a terminal or a notebook after two seconds.
+
+        Returns
+        -------
+        History
+            The losses of this call's epochs, and why it stopped.
+
+        Raises
+        ------
+        DivergenceError
+            If training overflows.
+        RuntimeError
+            If another thread is fitting the network.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).uniform(-2, 2, (1000, 2))
+        >>> net = fm.Network([2, 32, 1], "silu", seed=0)
+        >>> history = net.fit(X, X[:, 0] * X[:, 1], 100, optimizer=fm.Adam(0.02), validation=0.2)
+        >>> len(history.loss), history.val_loss[-1] < 0.01
+        (100, True)
         """
         options = FitOptions(
             epochs, batch_size, optimizer, loss, sample_weight, class_weight, validation, shuffle,
             l2, clip_norm, averaging, schedule, early_stopping, callbacks, checkpoint, resume,
             verbose,
         )  # fmt: skip
-        return fit(self, self._model, X, y, options, comm)
+        return fit_network(self, self._engine, X, y, options, comm)
 
-    def _examples(
+    def _rows(
         self, X: TableLike, y: TableLike, loss: LossLike, weights: TableLike, l2: float
-    ) -> Examples:
-        goal = Goal(resolve_loss(loss, self._model.architecture.head), number("l2", l2, least=0))
-        return make_examples(self._model, goal, X, y, weights)
+    ) -> Subset:
+        engine = self._engine
+        loss = resolve_loss(loss, engine.architecture.head, engine.record.loss)
+        return read_rows(engine, Objective(loss, number("l2", l2, least=0)), X, y, weights)
 
     def loss(
         self, X: TableLike, y: TableLike, loss: LossLike = None, *, sample_weight: TableLike = None
     ) -> float:
-        """The mean loss of the predictions."""
-        return self._examples(X, y, loss, sample_weight, 0.0).mean_loss()
+        """Score the predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs)
+            The inputs.
+        y : array-like of shape (rows, targets) or (rows,)
+            The targets, as `fit` takes them.
+        loss : str, loss or callable, optional
+            As for `fit`: by default, the one that the network last trained with.
+        sample_weight : array-like of shape (rows,), optional
+            A factor on each row's loss.
+
+        Returns
+        -------
+        float
+            The mean loss, without dropout or a penalty.
+        """
+        return self._rows(X, y, loss, sample_weight, 0.0).mean_loss()
 
     def gradients(
         self,
@@ -335,55 +620,193 @@ class Network:
         l2: float = 0.0,
         training: bool = False,
     ) -> Gradients:
-        """The gradient of `loss(X, y)`, shaped like the parameters.
+        """Compute the gradient of the loss by the parameters, and change nothing.
 
-        With `training`, it is that of the next step instead: with dropout and batch statistics.
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs)
+            The inputs.
+        y : array-like of shape (rows, targets) or (rows,)
+            The targets, as `fit` takes them.
+        loss : str, loss or callable, optional
+            As for `fit`: by default, the one that the network last trained with.
+        sample_weight : array-like of shape (rows,), optional
+            A factor on each row's loss.
+        l2 : float, default=0.0
+            Adds l2/2 · Σ weight² to the loss.
+        training : bool, default=False
+            Uses the next step's dropout, and the batch's statistics.
+
+        Returns
+        -------
+        Gradients
+            The `loss`, and `weights`, `biases` and `parameters` shaped like the network's.
+
+        Examples
+        --------
+        >>> net = fm.Network([1, 1], init="zeros")
+        >>> net.gradients([3], [1]).weights  # of (3 w + b - 1)²
+        [array([[-6.]], dtype=float32)]
         """
-        value, flat = self._examples(X, y, loss, sample_weight, l2).loss_and_gradient(training)
-        model, tensors = self._model, self._model.split(flat)
+        value, flat = self._rows(X, y, loss, sample_weight, l2).loss_and_gradient(training)
+        engine, tensors = self._engine, self._engine.split(flat)
         return Gradients(
-            value, model.of_dense(tensors, "weight"), model.of_dense(tensors, "bias"), tensors
+            value, engine.of_dense(tensors, "weight"), engine.of_dense(tensors, "bias"), tensors
         )
 
     def reset_optimizer(self) -> None:
-        """Forgets the optimizer's moments and the counts of steps and epochs."""
-        with self._model.exclusive_fit:
-            self._model.reset_optimizer()
+        """Forget the optimizer's moments and average, and the counts of steps and epochs."""
+        with Trainer(self._engine) as trainer:
+            trainer.reset_optimizer()
 
     def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> "Diagnosis":
-        """Measures each dense layer on these rows, and names what would hamper training."""
+        """Measure each dense layer on up to 4,096 rows, and name what would hamper training.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs)
+            The inputs.
+        y : array-like of shape (rows, targets) or (rows,)
+            The targets, as `fit` takes them.
+        loss : str, loss or callable, optional
+            As for `fit`: by default, the one that the network last trained with.
+
+        Returns
+        -------
+        Diagnosis
+            Figures for its `layers`, `findings` with their remedies, and a `plot()`.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(500, 100, (50, 3))
+        >>> fm.Network([3, 8, 1], seed=0).diagnose(X, X[:, 0]).findings[0].kind
+        'unscaled_inputs'
+        """
         from fastmlp._inspect.diagnosis import diagnose
 
-        return diagnose(self._examples(X, y, loss, None, 0.0))
+        return diagnose(self._rows(X, y, loss, None, 0.0))
 
     # Files and copies
 
-    def save(self, path: str | os.PathLike[str], *, optimizer: bool = True) -> None:
-        """Writes one safetensors file, atomically. With `optimizer`, training resumes exactly."""
-        from fastmlp._io.files import write
+    def copy(self) -> Self:
+        """Copy the network, with its weights and all that it needs in order to train on.
 
-        write(path, _state.capture(self._model, optimizer))
+        Returns
+        -------
+        Network
+            One that shares nothing with this one. If another thread is training, it is from
+            between two steps.
+        """
+        twin = self._on(Engine.from_snapshot(self._engine.snapshot(), self.device))
+        vars(twin).update(self._own_attributes())
+        return twin
 
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Writes the prediction as an ONNX model, with the input "X" and the output "Y"."""
+    def __getitem__(self, layers: slice) -> "Network":
+        """Copy a run of `layers` with their weights, such as an encoder or a decoder.
+
+        Parameters
+        ----------
+        layers : slice
+            Positions in `layers`, without a step.
+
+        Returns
+        -------
+        Network
+            One that takes what enters the first of them, and has a fresh optimizer.
+
+        Examples
+        --------
+        >>> autoencoder = fm.Network([8, 16, 2, 16, 8], "tanh")
+        >>> encoder, decoder = autoencoder[:2], autoencoder[2:]
+        >>> X = np.ones((5, 8))
+        >>> np.allclose(decoder.predict(encoder.predict(X)), autoencoder.predict(X))
+        True
+        """
+        if not isinstance(layers, slice):
+            raise TypeError(
+                f"a network takes a slice, such as net[2:], got {layers!r}. For a layer's "
+                "description, use net.layers"
+            )
+        chosen = range(len(self.layers))[layers]
+        if chosen.step != 1 or not chosen:
+            raise ValueError(
+                f"the slice must be a run of at least one of the {len(self.layers)} layers, "
+                f"got {layers}"
+            )
+        return Network._on(self._engine.part(chosen))
+
+    __iter__ = None  # or Python would take `__getitem__` for a way to iterate
+
+    def save(self, path: PathLike, *, optimizer: bool = True) -> None:
+        """Write one safetensors file, atomically. `fastmlp.load` opens it.
+
+        Parameters
+        ----------
+        path : str or path
+            A regular file, which keeps its owner and permissions, or a new one.
+        optimizer : bool, default=True
+            Also saves all that training needs in order to go on exactly. Without it, the file is
+            several times smaller.
+        """
+        write(path, as_state(self._engine.snapshot(optimizer)))
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write the prediction as an ONNX model, with the input "X" and the output "Y".
+
+        A row that `predict` would refuse gives NaN there.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
         from fastmlp._io.onnx import export
 
-        export(self._model, path)
+        export(self._engine, path)
 
     def to(self, device: str) -> Self:
-        """Moves the network to `device`, and returns it. Earlier views no longer reach it."""
+        """Move the network. Earlier views of its parameters no longer reach it.
+
+        Parameters
+        ----------
+        device : {"cpu", "cuda"}
+            Where it is to run.
+
+        Returns
+        -------
+        Network
+            The network itself.
+        """
         if device != self.device:
-            with self._model.exclusive_fit:
-                self._adopt(_state.restore(_state.capture(self._model, True), device))
+            with Trainer(self._engine) as trainer:
+                trainer.move_to(device)
         return self
 
+    def _own_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_engine"}
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = self.copy()
+        vars(twin).update(deepcopy(self._own_attributes(), memo))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        description, tensors = _state.capture(self._model, True)
-        own = {k: v for k, v in vars(self).items() if k not in ("_model", "_try_predict")}
-        return {"description": description, "tensors": tensors, "device": self.device, "own": own}
+        state = as_state(self._engine.snapshot())._asdict()
+        return state | {"device": self.device, "own": self._own_attributes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state["own"])
-        self._adopt(
-            _state.restore(_state.State(state["description"], state["tensors"]), state["device"])
-        )
+        snapshot = as_snapshot(State(state["description"], state["tensors"]))
+        self._engine = Engine.from_snapshot(snapshot, state["device"])
+
+
+def network_on(engine: Engine) -> Network:
+    """The public face of an engine that was made elsewhere. They share all state."""
+    return Network._on(engine)
+
+
+def engine_of(network: Network) -> Engine:
+    return network._engine

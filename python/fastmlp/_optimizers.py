@@ -1,17 +1,15 @@
 """Optimizers: frozen settings, with PyTorch's conventions. The network owns the moments."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 from fastmlp._base.arguments import flag, integer, number, settle
-from fastmlp._core import UpdateRule
 
 
 class Optimizer:
     """The base of all optimizers."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # its name in files and in the core
 
 
 class StepOptimizer(Optimizer):
@@ -20,9 +18,9 @@ class StepOptimizer(Optimizer):
     learning_rate: float
     weight_decay: float
 
-    @cached_property
-    def rule(self) -> UpdateRule:
-        raise NotImplementedError
+    def core_settings(self) -> dict[str, Any]:
+        """The arguments of the core's update rule."""
+        return dict(vars(self))
 
     def __post_init__(self) -> None:
         settle(
@@ -31,13 +29,22 @@ class StepOptimizer(Optimizer):
             weight_decay=number("weight_decay", self.weight_decay, least=0),
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "rule"}
-
 
 @dataclass(frozen=True)
 class SGD(StepOptimizer):
-    """Gradient descent. `weight_decay` · parameter is added to the gradient."""
+    """Stochastic gradient descent, with or without momentum.
+
+    Parameters
+    ----------
+    learning_rate : float, default=0.01
+        The step is this times the gradient, or times the velocity.
+    momentum : float, default=0.0
+        The fraction of the velocity that each step keeps.
+    nesterov : bool, default=False
+        Uses Nesterov's look-ahead. It needs a momentum.
+    weight_decay : float, default=0.0
+        This times each parameter is added to its gradient.
+    """
 
     learning_rate: float = 0.01
     momentum: float = 0.0
@@ -55,16 +62,30 @@ class SGD(StepOptimizer):
         if self.nesterov and self.momentum == 0:
             raise ValueError("nesterov=True needs a momentum above 0")
 
-    @cached_property
-    def rule(self) -> UpdateRule:
-        return UpdateRule(
-            self.kind, self.learning_rate, self.momentum, 0, 0, self.weight_decay, self.nesterov
-        )
-
 
 @dataclass(frozen=True)
 class Adam(StepOptimizer):
-    """Adam (Kingma and Ba, 2015). `weight_decay` · parameter is added to the gradient."""
+    """Gradient descent that scales each parameter's step by itself (Kingma and Ba, 2015).
+
+    Parameters
+    ----------
+    learning_rate : float, default=1e-3
+        About the most that a step moves a parameter.
+    betas : (float, float), default=(0.9, 0.999)
+        The decays of the gradient's running mean and of its running square.
+    epsilon : float, default=1e-8
+        Is added to the root of the running square.
+    weight_decay : float, default=0.0
+        This times each parameter is added to its gradient.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)
+    >>> net = fm.Network([1, 1], seed=0)
+    >>> history = net.fit(x, 3 * x, epochs=300, optimizer=fm.Adam(0.1))
+    >>> net.weights[0].round(2)
+    array([[3.]], dtype=float32)
+    """
 
     learning_rate: float = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)
@@ -86,16 +107,27 @@ class Adam(StepOptimizer):
             epsilon=number("epsilon", self.epsilon, least=1e-30),
         )
 
-    @cached_property
-    def rule(self) -> UpdateRule:
-        return UpdateRule(
-            self.kind, self.learning_rate, *self.betas, self.epsilon, self.weight_decay
-        )
+    def core_settings(self) -> dict[str, Any]:
+        settings = super().core_settings()
+        settings["beta1"], settings["beta2"] = settings.pop("betas")
+        return settings
 
 
 @dataclass(frozen=True)
 class AdamW(Adam):
-    """Adam whose weight decay bypasses the moments (Loshchilov and Hutter, 2019)."""
+    """Adam whose weight decay bypasses the moments (Loshchilov and Hutter, 2019).
+
+    Parameters
+    ----------
+    learning_rate : float, default=1e-3
+        About the most that a step moves a parameter.
+    betas : (float, float), default=(0.9, 0.999)
+        The decays of the gradient's running mean and of its running square.
+    epsilon : float, default=1e-8
+        Is added to the root of the running square.
+    weight_decay : float, default=0.01
+        Each step shrinks every parameter by the fraction `learning_rate * weight_decay`.
+    """
 
     weight_decay: float = 0.01
     kind = "adamw"
@@ -105,8 +137,24 @@ class AdamW(Adam):
 class LBFGS(Optimizer):
     """A quasi-Newton method on all rows at once, for small data. An epoch is one iteration.
 
-    It stops when no entry of the gradient exceeds `tolerance`, when the loss has all but stopped
-    falling, or after `max_evaluations` of the loss. Each `fit` starts without history.
+    It also stops when the loss has all but stopped falling. It cannot train dropout, or a batch
+    norm that learns.
+
+    Parameters
+    ----------
+    history_size : int, default=10
+        How many past steps it estimates the curvature from.
+    tolerance : float, default=1e-7
+        It stops when no entry of the gradient is larger.
+    max_evaluations : int, optional
+        It stops after this many evaluations of the loss.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)
+    >>> net = fm.Network([1, 1], dtype="float64", seed=0)
+    >>> net.fit(x, 3 * x + 1, epochs=100, optimizer=fm.LBFGS()).stop_reason
+    'converged'
     """
 
     history_size: int = 10
@@ -121,4 +169,9 @@ class LBFGS(Optimizer):
             tolerance=number("tolerance", self.tolerance, least=0),
         )
         if self.max_evaluations is not None:
-            integer("max_evaluations", self.max_evaluations)
+            settle(self, max_evaluations=integer("max_evaluations", self.max_evaluations))
+
+
+OPTIMIZER_TYPES: dict[str, type[Optimizer]] = {
+    kind.kind: kind for kind in (SGD, Adam, AdamW, LBFGS)
+}

@@ -1,20 +1,35 @@
 """Early stopping."""
 
-import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 from fastmlp._base.arguments import flag, integer, number, settle
 from fastmlp._base.types import Floats, Numbers
-from fastmlp._engine.engine import Model
 
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """Ends a fit after `patience` epochs without a gain of `min_delta`, and keeps the best weights.
+    """A rule that ends a fit when validation stops improving, and keeps the best weights.
 
-    It watches the validation loss, or `metric(y, prediction)` on the validation rows. With a
-    metric, `maximize` must say whether more is better.
+    Parameters
+    ----------
+    patience : int, default=10
+        The epochs in a row without a gain that end the fit.
+    min_delta : float, default=0.0
+        The least improvement that counts as a gain.
+    metric : callable, optional
+        `metric(y, prediction)` on the validation rows, to watch in place of their loss.
+    maximize : bool, optional
+        Whether more of `metric` is better. A metric needs it.
+
+    Examples
+    --------
+    >>> accuracy = lambda y, probabilities: np.mean(probabilities.argmax(axis=1) == y)
+    >>> X, y = np.tile(np.eye(2), (50, 1)), np.tile([0, 1], 50)
+    >>> net = fm.Network([2, 2], output="softmax", seed=0)
+    >>> stopping = fm.EarlyStopping(5, metric=accuracy, maximize=True)
+    >>> net.fit(X, y, epochs=1000, early_stopping=stopping).stop_reason
+    'early_stopping'
     """
 
     patience: int = 10
@@ -37,36 +52,3 @@ class EarlyStopping:
             flag("with a metric, maximize", self.maximize)
         elif self.maximize:
             raise ValueError("maximize=True needs a metric: the loss is minimised")
-
-
-def as_early_stopping(value: EarlyStopping | bool | int) -> EarlyStopping:
-    if isinstance(value, EarlyStopping):
-        return value
-    return EarlyStopping() if value is True else EarlyStopping(integer("early_stopping", value))
-
-
-class BestWeights:
-    """Follows a score where less is better, and keeps the weights that had the least."""
-
-    def __init__(self, model: Model, min_delta: float) -> None:
-        self._model = model
-        self._min_delta = min_delta
-        self._weights: Floats | None = None
-        self._seen = 0
-        self._to_beat = math.inf
-        self.score = math.inf
-        self.epoch: int | None = None
-        self.waited = 0  # epochs since the last gain of `min_delta`
-
-    def observe(self, score: float) -> None:
-        self.waited += 1
-        if score < self._to_beat:
-            self._to_beat, self.waited = score - self._min_delta, 0
-        if score < self.score:
-            self._weights = self._model.parameters.copy()
-            self.score, self.epoch = score, self._seen
-        self._seen += 1
-
-    def restore(self) -> None:
-        if self._weights is not None:
-            self._model.engine.assign(self._weights)

@@ -32,16 +32,35 @@ def _apply(name: str, z: TableLike, derivative: bool) -> Any:
     return result.reshape((*z.shape, width) if derivative and width > 1 else z.shape)[()]
 
 
-def _pair(name: str, formula: str, slope: str) -> tuple[Callable[[TableLike], Floats], ...]:
-    def make(title: str, doc: str, derivative: bool) -> Callable[[TableLike], Floats]:
-        def function(z: TableLike) -> Any:
-            return _apply(name, z, derivative)
+_DOCSTRING = """{summary}
 
+Parameters
+----------
+z : array-like
+    The values before the activation.
+
+Returns
+-------
+ndarray
+    {shape}
+"""
+
+
+def _pair(name: str, formula: str, derivative: str) -> tuple[Callable[[TableLike], Floats], ...]:
+    def make(title: str, summary: str, derives: bool) -> Callable[[TableLike], Floats]:
+        def function(z: TableLike) -> Any:
+            return _apply(name, z, derives)
+
+        is_matrix = derives and name == "softmax"
+        shape = "A matrix for each row of z." if is_matrix else "Shaped like z."
         function.__name__ = function.__qualname__ = title
-        function.__doc__ = doc
+        function.__doc__ = _DOCSTRING.format(summary=summary, shape=shape)
         return function
 
-    return make(name, formula, False), make(f"{name}_derivative", slope, True)
+    return (
+        make(name, f"Compute {formula}.", False),
+        make(f"{name}_derivative", f"Compute the derivative of {name}: {derivative}.", True),
+    )
 
 
 linear, linear_derivative = _pair("linear", "z", "1")
@@ -58,5 +77,5 @@ softplus, softplus_derivative = _pair("softplus", "log(1 + exp(z))", "sigmoid(z)
 sine, sine_derivative = _pair("sine", "sin(z)", "cos(z)")
 exp, exp_derivative = _pair("exp", "exp(z)", "exp(z)")
 softmax, softmax_derivative = _pair(
-    "softmax", "exp(z) / Σ exp(z), along the last axis", "The Jacobian diag(a) - a aᵀ, for each row"
+    "softmax", "exp(z) / Σ exp(z), along the last axis", "the Jacobian diag(a) - a aᵀ, for each row"
 )

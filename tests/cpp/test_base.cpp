@@ -98,17 +98,26 @@ void readers_never_see_half_a_write() {
 void quotas_of_both_cgroup_versions() {
   const auto root =
       std::filesystem::temp_directory_path() / ("fastmlp-" + std::to_string(getpid()));
-  std::filesystem::create_directories(root / "cpu");
-  CHECK(!cgroup_cpu_quota(root));
-  std::ofstream(root / "cpu/cpu.cfs_period_us") << "100000\n";
-  std::ofstream(root / "cpu/cpu.cfs_quota_us") << "50000\n";
-  CHECK(cgroup_cpu_quota(root) == 1);
-  std::ofstream(root / "cpu/cpu.cfs_quota_us") << "-1\n";
-  CHECK(!cgroup_cpu_quota(root));
-  std::ofstream(root / "cpu.max") << "250000 100000\n";
-  CHECK(cgroup_cpu_quota(root) == 3);
-  std::ofstream(root / "cpu.max") << "max 100000\n";
-  CHECK(!cgroup_cpu_quota(root));
+  const auto quota = [&] { return cgroup_cpu_quota(root, root / "membership"); };
+  std::filesystem::create_directories(root / "cpu/job");
+  std::filesystem::create_directories(root / "slice/job/step");
+  CHECK(!quota());
+  std::ofstream(root / "membership") << "5:cpuset:/slice\n4:cpu,cpuacct:/job\n";
+  for (const char* cgroup : {"cpu", "cpu/job"}) {
+    std::ofstream(root / cgroup / "cpu.cfs_period_us") << "100000\n";
+    std::ofstream(root / cgroup / "cpu.cfs_quota_us") << "50000\n";
+    CHECK(quota() == 1);
+    std::ofstream(root / cgroup / "cpu.cfs_quota_us") << "-1\n";
+    CHECK(!quota());
+  }
+  std::ofstream(root / "membership") << "0::/slice/job/step\n";
+  std::ofstream(root / "slice/job/step/cpu.max") << "max 100000\n";
+  CHECK(!quota());
+  std::ofstream(root / "cpu.max") << "800000 100000\n";
+  CHECK(quota() == 8);
+  std::ofstream(root / "slice/cpu.max") << "250000 100000\n";
+  std::ofstream(root / "slice/job/cpu.max") << "400000 100000\n";
+  CHECK(quota() == 3);
   std::filesystem::remove_all(root);
 }
 

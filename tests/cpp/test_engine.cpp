@@ -51,16 +51,21 @@ struct Problem {
 
   double train(Index batch_size) {
     const std::vector<double> ones(network.depth(), 1);
-    return trainer.run_passes(data,
-                              {.batch_size = batch_size, .layer_rates = ones, .layer_decays = ones},
-                              {}, 1, silent)[0];
+    return trainer.train_epochs(
+        data, {.batch_size = batch_size, .layer_rates = ones, .layer_decays = ones}, {}, 1,
+        silent)[0];
   }
 
   Network<T> network;
   Index rows;
   std::vector<T> x, labels;
-  Objective<T> objective{network, {.loss = "cross_entropy", .target_cols = 1, .labels = true}};
-  Dataset<T> data{network, objective, {{array(x), {}}, array(labels)}};
+  Objective<T> objective{network,
+                         {.loss = "cross_entropy",
+                          .settings = {{{"label_smoothing", {0}}}},
+                          .target_cols = 1,
+                          .labels = true}};
+  Dataset<T> dataset{network.backend.device, {array(x), {}}, array(labels)};
+  Subset<T> data{network, objective, dataset};
   Trainer<T> trainer{network, 0};
   Heartbeat silent;
 };
@@ -95,15 +100,18 @@ void predictions_match_plain_loops() {
 }
 
 std::vector<LayerSpec> every_layer() {
+  const Settings norm{{{"epsilon", {1e-5}}, {"momentum", {0.1}}}};
   std::vector<LayerSpec> layers = {{.units = 150, .activation = "relu", .dropout = 0.1},
                                    {.units = 70},
-                                   {.kind = "layer_norm"},
+                                   {.kind = "layer_norm", .settings = norm},
                                    {.kind = "fork"}};
   for (const std::string& name : Activations::names())
     layers.push_back({.units = 9, .activation = name});
-  layers.insert(
-      layers.end(),
-      {{.kind = "softmax"}, {.units = 70}, {.kind = "join"}, {.kind = "batch_norm"}, {.units = 5}});
+  layers.insert(layers.end(), {{.kind = "softmax"},
+                               {.units = 70},
+                               {.kind = "join"},
+                               {.kind = "batch_norm", .settings = norm},
+                               {.units = 5}});
   return layers;
 }
 
@@ -120,9 +128,9 @@ void gradients_match_differences() {
       const double loss = backprop.evaluate(p.data, {}, true, p.silent);
       return p.network.parameters()[cell] = start, loss;
     };
-    const double slope = (loss_at(1e-6) - loss_at(-1e-6)) / 2e-6;
+    const double derivative = (loss_at(1e-6) - loss_at(-1e-6)) / 2e-6;
     loss_at(0);
-    CHECK(std::abs(backprop.gradient()[cell] - slope) < 1e-8);
+    CHECK(std::abs(backprop.gradient()[cell] - derivative) < 1e-8);
   }
 }
 

@@ -48,7 +48,7 @@ auto gemm(double) { return blas().dgemm; }
 }  // namespace
 
 template <class T>
-void blas_multiply(const Product<T>& p) {
+void blas_gemm(const Gemm<T>& p) {
   const auto narrow = [](Index n) { return static_cast<int>(n); };
   gemm(T{})(CblasRowMajor, p.transposed == p.left ? CblasTrans : CblasNoTrans,
             p.transposed == p.right ? CblasTrans : CblasNoTrans, narrow(p.c.rows), narrow(p.c.cols),
@@ -56,8 +56,8 @@ void blas_multiply(const Product<T>& p) {
             p.accumulate ? 1 : 0, p.c.data, narrow(p.c.stride));
 }
 
-template void blas_multiply(const Product<float>&);
-template void blas_multiply(const Product<double>&);
+template void blas_gemm(const Gemm<float>&);
+template void blas_gemm(const Gemm<double>&);
 
 std::string blas_description() { return blas().description(); }
 

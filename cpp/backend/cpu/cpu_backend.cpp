@@ -41,48 +41,45 @@ class HostDevice final : public Device {
   static constexpr Index kHugePage = 2 << 20;
 };
 
-Index blas_threshold() {
+Tuning chosen_tuning() {
+  Tuning tuning = instruction_set().tuning.work;
   const char* forced = std::getenv("FASTMLP_BLAS_FROM");
-  return forced && *forced ? std::max(std::atoll(forced), 16LL) : instruction_set().blas_from;
+  if (forced && *forced) tuning.library_from = std::max(std::atoll(forced), 16LL);
+  return tuning;
 }
 
-void* product_scratch() {
+void* gemm_scratch() {
   thread_local const auto memory =
-      Buffer<std::byte>::uninitialised(host_device(), kProductScratchBytes);
+      Buffer<std::byte>::uninitialised(host_device(), kGemmScratchBytes);
   return memory.data();
 }
 
 // The part of a product that gives these rows and columns of c.
 template <class T>
-Product<T> part_of(Product<T> p, Range rows, Range cols) {
+Gemm<T> part_of(Gemm<T> p, Range rows, Range cols) {
   p.a = p.transposed == p.left ? p.a.col_range(rows) : p.a.row_range(rows);
   p.b = p.transposed == p.right ? p.b.row_range(cols) : p.b.col_range(cols);
   p.c = p.c.row_range(rows).col_range(cols);
   if (p.bias) p.bias += cols.begin;
-  if (p.gate.values) p.gate.values = p.gate.values.row_range(rows).col_range(cols);
+  if (p.activation_gradient.values)
+    p.activation_gradient.values = p.activation_gradient.values.row_range(rows).col_range(cols);
   return p;
 }
 
 template <class T>
 class CpuBackend final : public Backend<T> {
  public:
-  CpuBackend()
-      : Backend<T>(host_device(), {.whole_batches = false,
-                                   .loss_group_rows = kRowAlignment,
-                                   .strip_length = 2048,
-                                   .library_from = blas_threshold()}) {}
+  CpuBackend() : Backend<T>(host_device(), chosen_tuning()) {}
 
-  void multiply(const Product<T>& p) override {
+  void gemm(const Gemm<T>& p) override {
     // With few rows, the time goes into reading b and not into arithmetic.
     const double cost =
         static_cast<double>((p.c.rows + 4) * p.c.cols) * static_cast<double>(p.depth());
-    if (std::min({p.batch_rows, p.c.cols, p.depth()}) >= this->granularity.library_from &&
+    if (std::min({p.batch_rows, p.c.cols, p.depth()}) >= this->tuning.library_from &&
         !kernels_.skips_zeros(p)) {
-      return multiply_with_blas(p, cost);
+      return gemm_with_blas(p, cost);
     }
-    const auto by_tiles = [&](const Product<T>& part) {
-      kernels_.multiply(part, product_scratch());
-    };
+    const auto by_tiles = [&](const Gemm<T>& part) { kernels_.gemm(part, gemm_scratch()); };
     // The tiles sum each cell in one order, so the cut does not show in the result.
     const int threads = parallelism(cost);
     threads > 1 ? in_parts(p, threads, cost, by_tiles) : by_tiles(p);
@@ -102,7 +99,6 @@ class CpuBackend final : public Backend<T> {
   }
 
  private:
-  static constexpr Index kBlasPartCells = 512 * 1024;
   static constexpr double kCostScale = sizeof(T) / sizeof(float);
 
   void launch(int kind, const void* operation, Work work) override {
@@ -116,7 +112,7 @@ class CpuBackend final : public Backend<T> {
 
   // Calls fn on about `parts` pieces of the product, cut by columns first.
   template <class F>
-  void in_parts(const Product<T>& p, Index parts, double cost, F fn) {
+  void in_parts(const Gemm<T>& p, Index parts, double cost, F fn) {
     const Range rows{0, p.c.rows}, cols{0, p.c.cols};
     const Index width = std::max(round_up(ceil_div(cols.end, parts), kLine<T>), 4 * kLine<T>);
     const Index across = ceil_div(cols.end, width);
@@ -126,9 +122,10 @@ class CpuBackend final : public Backend<T> {
     });
   }
 
-  void multiply_with_blas(const Product<T>& p, double cost) {
-    in_parts(p, ceil_div(p.c.rows * p.c.cols, kBlasPartCells), cost, blas_multiply<T>);
-    this->finish_product(p);
+  void gemm_with_blas(const Gemm<T>& p, double cost) {
+    in_parts(p, ceil_div(p.c.rows * p.c.cols, instruction_set().tuning.library_cells), cost,
+             blas_gemm<T>);
+    this->apply_epilogue(p);
   }
 
   const Kernels<T>& kernels_ = instruction_set().template kernels<T>();

@@ -4,19 +4,21 @@
 #include <string>
 #include <vector>
 
-#include "backend/product.hpp"
+#include "backend/cpu/tuning.hpp"
+#include "backend/gemm.hpp"
 
 namespace fastmlp {
 
-// Working memory that `multiply` needs, aligned to a cache line.
-inline constexpr Index kProductScratchBytes = 256 << 10;
+// Working memory that `gemm` needs, aligned to a cache line.
+inline constexpr Index kGemmScratchBytes = 256 << 10;
 
 template <class T>
 struct Kernels {
-  // Applies the bias, the gate and a plain ReLU, and leaves any other activation to the caller.
-  void (*multiply)(const Product<T>& product, void* scratch);
-  // Whether `multiply` would save time by leaving out the zeros of a.
-  bool (*skips_zeros)(const Product<T>& product);
+  // Applies the bias, the activation gradient and a plain ReLU, and leaves any other activation to
+  // the caller.
+  void (*gemm)(const Gemm<T>& product, void* scratch);
+  // Whether `gemm` would save time by leaving out the zeros of a.
+  bool (*skips_zeros)(const Gemm<T>& product);
   void (*const* operations)(const void* operation, Range items);  // as `Operations` lists them
   // Runs multiply-adds on registers alone, and returns how many it ran.
   Index (*saturate)(Index rounds);
@@ -24,8 +26,7 @@ struct Kernels {
 
 struct InstructionSet {
   const char* name;
-  // The least that each of a product's three sizes must be for it to go to BLAS.
-  Index blas_from;
+  CpuTuning tuning;
   Kernels<float> float32;
   Kernels<double> float64;
 

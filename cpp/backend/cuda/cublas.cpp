@@ -84,7 +84,7 @@ void load_cublas() { library(); }
 // cuBLAS is column-major, and sees each of our matrices as its transpose. So it is asked for
 // cᵀ = bᵀ · aᵀ. Alpha and beta are read on the host, as the call is made or recorded.
 template <class T>
-void cublas_multiply(const Product<T>& p) {
+void cublas_gemm(const Gemm<T>& p) {
   const cublas::Handle handle = this_threads_handle();
   const T one = 1, beta = p.accumulate ? 1 : 0;
   const auto narrow = [](Index n) { return static_cast<int>(n); };
@@ -99,8 +99,8 @@ void cublas_multiply(const Product<T>& p) {
                                    p.c.data, narrow(p.c.stride)));
 }
 
-template void cublas_multiply(const Product<float>&);
-template void cublas_multiply(const Product<double>&);
+template void cublas_gemm(const Gemm<float>&);
+template void cublas_gemm(const Gemm<double>&);
 
 }  // namespace cuda
 

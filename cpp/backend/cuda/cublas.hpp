@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/product.hpp"
+#include "backend/gemm.hpp"
 
 namespace fastmlp::cuda {
 
@@ -9,6 +9,6 @@ void load_cublas();
 
 // Issues c = a · b, or c += a · b. What follows the product is left to the caller.
 template <class T>
-void cublas_multiply(const Product<T>& product);
+void cublas_gemm(const Gemm<T>& product);
 
 }  // namespace fastmlp::cuda

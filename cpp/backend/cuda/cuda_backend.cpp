@@ -8,6 +8,15 @@ namespace fastmlp {
 namespace cuda {
 namespace {
 
+// None of these was measured on a GPU. A recorded step cannot be interrupted, so none is "long".
+constexpr Tuning kTuning{.whole_batches = true,
+                         .loss_group_rows = 1,
+                         .strip_length = 256,
+                         .with_large_weights = {512 << 20, kRowAlignment, 1 << 16},
+                         .update_cost = 32,
+                         .slice_cost = 3e11,
+                         .long_block_cost = 1e300};
+
 using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
 using Replay = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
@@ -32,16 +41,11 @@ Replay record(FunctionRef<void()> step) {
 template <class T>
 class CudaBackend final : public Backend<T> {
  public:
-  CudaBackend()
-      : Backend<T>(
-            cuda_device(),
-            {.whole_batches = true, .loss_group_rows = 1, .strip_length = 256, .library_from = 0}) {
-    load_cublas();
-  }
+  CudaBackend() : Backend<T>(cuda_device(), kTuning) { load_cublas(); }
 
-  void multiply(const Product<T>& product) override {
-    cublas_multiply(product);
-    this->finish_product(product);
+  void gemm(const Gemm<T>& product) override {
+    cublas_gemm(product);
+    this->apply_epilogue(product);
   }
 
   void for_blocks(Index count, double, FunctionRef<void(Index)> fn) override {

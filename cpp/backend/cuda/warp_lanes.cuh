@@ -83,7 +83,7 @@ struct WarpLanes {
 
   __device__ T max(T x) const {
     for (int step = kWarp / 2; step > 0; step /= 2)
-      x = no_less_than(x, __shfl_xor_sync(kAll, x, step));
+      x = fastmlp::max(x, __shfl_xor_sync(kAll, x, step));
     return x;
   }
 

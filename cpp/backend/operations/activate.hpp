@@ -1,4 +1,4 @@
-// Operations that apply an activation on the way forward, and its slope on the way back.
+// Operations that apply an activation on the way forward, and its derivative on the way back.
 #pragma once
 
 #include "backend/operations/lanes.hpp"
@@ -15,26 +15,26 @@ struct Dropout {
   Index first_row = 0;  // within the batch
 };
 
-// What follows a layer's own arithmetic. Dropout is folded into both the value and the slope, so it
-// needs no backward pass.
+// What follows a layer's own arithmetic. Dropout is folded into both the value and the derivative,
+// so it needs no backward pass.
 template <class T>
 struct Activation {
   int kind = kLinear;
-  Matrix<T> slope = {};  // written if set
+  Matrix<T> derivative = {};  // written if set
   Dropout dropout = {};
 
-  bool is_identity() const { return kind == kLinear && !slope && dropout.rate == 0; }
+  bool is_identity() const { return kind == kLinear && !derivative && dropout.rate == 0; }
 };
 
 // The factor that takes a derivative back through an activation; none if `values` is unset.
 template <class T>
-struct Gate {
+struct ActivationGradient {
   Matrix<const T> values = {};
-  bool from_relu = false;  // `values` are ReLU's outputs, whose sign tells the slope
+  bool from_relu = false;  // `values` are ReLU's outputs, whose sign tells the derivative
 
   template <class V>
-  FASTMLP_INLINE V apply(V derivative, V value) const {
-    return from_relu ? select(value > V(0), derivative, V(0)) : derivative * value;
+  FASTMLP_INLINE V apply(V gradient, V value) const {
+    return from_relu ? select(value > V(0), gradient, V(0)) : gradient * value;
   }
 };
 
@@ -53,10 +53,12 @@ struct Activate {
   FASTMLP_INLINE void operator()(L lanes, Range rows) const {
     const bool adds = addend || bias;
     if (adds) Activate(*this).add(lanes, rows);
-    if (!adds || activation.kind != kLinear || activation.slope) {
+    if (!adds || activation.kind != kLinear || activation.derivative) {
       Activations::visit(activation.kind, [&](auto formula) {
         lanes.apart([=, z = adds ? Matrix<const T>(out) : in, value = out,
-                     slope = activation.slope] { apply(lanes, rows, formula, z, value, slope); });
+                     derivative = activation.derivative] {
+          apply(lanes, rows, formula, z, value, derivative);
+        });
       });
     }
     if (activation.dropout.rate > 0) Activate(*this).drop(lanes, rows);
@@ -74,8 +76,8 @@ struct Activate {
 
   template <class L, class Formula>
   static FASTMLP_INLINE void apply(L lanes, Range rows, Formula formula, Matrix<const T> z,
-                                   Matrix<T> value, Matrix<T> slope) {
-    if (!slope) {
+                                   Matrix<T> value, Matrix<T> derivative) {
+    if (!derivative) {
       return lanes.over(rows, z.cols, [=](auto at) {
         at.store(value, formula.at(at.keep(at.load(z), 0)).value);
       });
@@ -83,7 +85,7 @@ struct Activate {
     lanes.over(rows, z.cols, [=](auto at) {
       const auto result = formula.at(at.keep(at.load(z), 0));
       at.store(value, result.value);
-      at.store(slope, result.slope);
+      at.store(derivative, result.derivative);
     });
   }
 
@@ -100,28 +102,32 @@ struct Activate {
         return cell_bits(key, first_row + row, col) >= threshold ? boost : T(0);
       });
       at.store(out, at.load(out) * mask);
-      if (activation.slope) at.store(activation.slope, at.load(activation.slope) * mask);
+      if (activation.derivative)
+        at.store(activation.derivative, at.load(activation.derivative) * mask);
     });
   }
 };
 
-// out = gate(in + addend)
+// out = activation gradient(in + addend)
 template <class T>
-struct ApplyGate {
+struct ApplyActivationGradient {
   Matrix<const T> in;
   Matrix<T> out;
-  Gate<T> gate;
+  ActivationGradient<T> activation_gradient;
   Matrix<const T> addend = {};
 
   Work work() const { return work_by_rows(out, 6); }
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range rows) const {
-    const ApplyGate self = *this;
+    const ApplyActivationGradient self = *this;
     lanes.over(rows, self.out.cols, [&](auto at) {
       auto sum = at.load(self.in);
       if (self.addend) sum += at.load(self.addend);
-      at.store(self.out, self.gate.values ? self.gate.apply(sum, at.load(self.gate.values)) : sum);
+      at.store(self.out,
+               self.activation_gradient.values
+                   ? self.activation_gradient.apply(sum, at.load(self.activation_gradient.values))
+                   : sum);
     });
   }
 };

@@ -6,9 +6,9 @@
 #include "backend/operations/flat.hpp"
 #include "backend/operations/loss.hpp"
 #include "backend/operations/normalise.hpp"
+#include "backend/operations/soft_clip.hpp"
 #include "backend/operations/softmax.hpp"
 #include "backend/operations/sparse.hpp"
-#include "backend/operations/squeeze.hpp"
 #include "backend/operations/transfer.hpp"
 #include "backend/operations/update.hpp"
 #include "base/type_list.hpp"
@@ -18,11 +18,12 @@ namespace fastmlp {
 // Every back end builds its table of kernels from this list.
 template <class T>
 using Operations =
-    TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyGate<T>, UnitRows<T>,
-             Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>, GaussianLoss<T>,
-             LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>, BatchNormDerivative<T>,
-             NormScaleGradient<T>, Squeeze<T>, ColumnCurves<T>, ColumnCurvesGradient<T>,
-             PickColumns<T>, EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>,
-             SumBuffers<T>, Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, EndStep>;
+    TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyActivationGradient<T>,
+             UnitRows<T>, Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>,
+             GaussianLoss<T>, LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>,
+             BatchNormDerivative<T>, TrackStatistics<T>, NormScaleGradient<T>, SoftClip<T>,
+             ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>, EmbeddingGradient<T>,
+             SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>, Dot<T>, BeginStep,
+             ClipGradient, Update<T>, Average<T>, Unaverage<T>, EndStep>;
 
 }  // namespace fastmlp

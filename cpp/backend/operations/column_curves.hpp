@@ -73,12 +73,11 @@ struct Curve {
   }
 
   FASTMLP_INLINE Index row_of(T code) const {
-    return 1 + static_cast<Index>(
-                   no_more_than(no_less_than(code, T(0)), static_cast<T>(rows.count - 2)));
+    return 1 + static_cast<Index>(min(max(code, T(0)), static_cast<T>(rows.count - 2)));
   }
 
   FASTMLP_INLINE Place place_of(T position) const {
-    const T inside = no_more_than(position, static_cast<T>(rows.bins()));
+    const T inside = min(position, static_cast<T>(rows.bins()));
     const T where = position >= 0 ? inside : static_cast<T>(rows.bins() + 1);
     const auto knot = static_cast<Index>(where);
     return {knot, where - static_cast<T>(knot)};
@@ -156,7 +155,7 @@ struct ColumnCurvesGradient {
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range groups) const {
     const Index first = groups.begin * kGroup;
-    lanes.each(at_most(groups.end * kGroup, in.cols) - first, [&](Index i) {
+    lanes.each(min(groups.end * kGroup, in.cols) - first, [&](Index i) {
       delta.cols == 4 * in.cols ? collect<4>(first + i) : collect<8>(first + i);
     });
   }
@@ -169,9 +168,9 @@ struct ColumnCurvesGradient {
     const ColumnRows rows = curve.rows;
     const Matrix<const T> from = in, deltas = delta;
     const auto delta_of = [&](Index r) { return reinterpret_cast<const Cells*>(deltas.row(r))[c]; };
-    Cells* slopes = reinterpret_cast<Cells*>(gradient) + rows.first;
+    Cells* gradients = reinterpret_cast<Cells*>(gradient) + rows.first;
     const auto add = [&](Index row, const Cells& cells) {
-      slopes[row].add(curve.basis[row].gain, cells.times(curve.scale));
+      gradients[row].add(curve.basis[row].gain, cells.times(curve.scale));
     };
     Cells by_scale{};
     if (!rows.numeric) {
@@ -203,7 +202,7 @@ struct ColumnCurvesGradient {
       add(rows.kValue, by_value);
       add(rows.kMissing, by_knot[rows.bins() + 1]);
     }
-    slopes[rows.kScale].add(curve.basis[rows.kScale].gain, by_scale);
+    gradients[rows.kScale].add(curve.basis[rows.kScale].gain, by_scale);
   }
 };
 

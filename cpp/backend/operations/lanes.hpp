@@ -98,7 +98,7 @@ struct Strips {
   // fn(at) over the cells of `strips`; `at.per_column` then indexes the flat buffer.
   template <class L, class F>
   FASTMLP_INLINE void visit(L lanes, Range strips, F fn) const {
-    lanes.along(0, Range{strips.begin * length, at_most(strips.end * length, size)}, fn);
+    lanes.along(0, Range{strips.begin * length, min(strips.end * length, size)}, fn);
   }
 };
 

@@ -36,7 +36,7 @@ template <class T>
 struct CellLoss {
   LossBlock<T> block;
   int kind;
-  const T* knobs;  // per column
+  const T* setting;  // per column
 
   Work work() const { return block.work(30); }
 
@@ -56,7 +56,7 @@ struct CellLoss {
       lanes.over(rows, block.outputs.cols, [&](auto at) {
         const V weight = block.weights ? at.per_row(block.weights) : V(1);
         const auto cell =
-            formula.at(at.load(block.outputs), at.load(block.targets), at.per_column(knobs));
+            formula.at(at.load(block.outputs), at.load(block.targets), at.per_column(setting));
         sum += at.keep(weight * cell.loss, 0);
         at.store(block.gradient, weight * V(factor) * cell.gradient);
       });
@@ -102,7 +102,7 @@ struct CrossEntropy {
   FASTMLP_INLINE T group(L lanes, Rows these, Matrix<const T> z, Matrix<T> gradient, Range rows,
                          T factor) const {
     using V = typename L::Value;
-    const V kept(1 - smoothing), spread(smoothing / static_cast<T>(block.outputs.cols));
+    const V kept(1 - smoothing), uniform(smoothing / static_cast<T>(block.outputs.cols));
     const Matrix<const T> targets = block.targets.row_range(rows);
     const RowExponentials<T> exponentials(lanes, these, z, gradient);
     alignas(64) T masses[kRowAlignment] = {};  // kept, so that one vector logarithm serves all rows
@@ -113,7 +113,7 @@ struct CrossEntropy {
       const V label(labels ? row.get(targets.data) : Number(0));
       const auto target = [&](auto at) {
         const V raw = labels ? select(at.columns() == label, V(1), V(0)) : at.load(targets);
-        return at.keep(mul_add(raw, kept, spread), 0);
+        return at.keep(mul_add(raw, kept, uniform), 0);
       };
       Number mass(1);
       if (!labels) {
@@ -121,11 +121,11 @@ struct CrossEntropy {
         row.along([&](auto at) { total += target(at); });
         mass = row.sum(total);
       }
-      const V share(mass / row.get(exponentials.sums)), largest(row.get(exponentials.largest));
+      const V normaliser(mass / row.get(exponentials.sums)), largest(row.get(exponentials.largest));
       row.along([&](auto at) {
         const V t = target(at);
         sum -= at.keep(V(weight) * t * (at.load(z) - largest), 0);
-        at.store(gradient, V(weight * factor) * (at.load(gradient) * share - t));
+        at.store(gradient, V(weight * factor) * (at.load(gradient) * normaliser - t));
       });
       row.set(masses, weight * mass);
     });
@@ -154,10 +154,11 @@ struct GaussianLoss {
         lanes.each(targets, [&](Index c) {
           const T error = block.outputs.row(r)[c] - block.targets.row(r)[c];
           const T log_variance = block.outputs.row(r)[targets + c];
-          const T pull = error * static_cast<T>(exponential(static_cast<double>(-log_variance)));
-          sum += weight * (log_variance + pull * error) / 2;
-          block.gradient.row(r)[c] = weight * factor * pull;
-          block.gradient.row(r)[targets + c] = weight * factor * (1 - pull * error) / 2;
+          const T mean_gradient =
+              error * static_cast<T>(exponential(static_cast<double>(-log_variance)));
+          sum += weight * (log_variance + mean_gradient * error) / 2;
+          block.gradient.row(r)[c] = weight * factor * mean_gradient;
+          block.gradient.row(r)[targets + c] = weight * factor * (1 - mean_gradient * error) / 2;
         });
       }
       return lanes.sum(sum);

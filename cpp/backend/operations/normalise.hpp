@@ -2,13 +2,14 @@
 #pragma once
 
 #include "backend/operations/lanes.hpp"
+#include "backend/operations/step_state.hpp"
 
 namespace fastmlp {
 
 template <class T>
 struct Normalised {
   Matrix<T> standard;  // the input with mean 0 and variance 1
-  T* inverse_spread;   // 1 / √(variance + epsilon), per row or per column
+  T* inverse_std;      // 1 / √(variance + epsilon), per row or per column
   const T* scale;      // per column
 };
 
@@ -21,7 +22,7 @@ struct ColumnStrips {
     return {ceil_div(m.cols, kWidth), work_by_rows(m, cost_per_cell).cost};
   }
   static FASTMLP_INLINE Range columns(Range strips, Index cols) {
-    return {strips.begin * kWidth, at_most(strips.end * kWidth, cols)};
+    return {strips.begin * kWidth, min(strips.end * kWidth, cols)};
   }
 };
 
@@ -50,7 +51,7 @@ struct LayerNorm {
         squares = mul_add(centred, centred, squares);
       });
       const T inverse = 1 / sqrt(lanes.sum(squares) / count + epsilon);
-      if (lanes.leads()) norm.inverse_spread[r] = inverse;
+      if (lanes.leads()) norm.inverse_std[r] = inverse;
       lanes.along(r, cols, [&](auto at) {
         const V standard = (at.load(self.in) - mean) * V(inverse);
         at.store(self.norm.standard, standard);
@@ -87,14 +88,19 @@ struct LayerNormDerivative {
         sum += d;
         aligned = mul_add(d, at.load(self.norm.standard), aligned);
       });
-      const V mean(lanes.sum(sum) / count), slope(lanes.sum(aligned) / count);
-      const V inverse(norm.inverse_spread[r]);
+      const V mean(lanes.sum(sum) / count), projection(lanes.sum(aligned) / count);
+      const V inverse(norm.inverse_std[r]);
       lanes.along(r, cols, [&](auto at) {
-        const V d = (incoming(at) - mean - slope * at.load(self.norm.standard)) * inverse;
+        const V d = (incoming(at) - mean - projection * at.load(self.norm.standard)) * inverse;
         at.store(self.out, self.backward ? d : d * at.per_column(self.norm.scale));
       });
     }
   }
+};
+
+template <class T>
+struct BatchMoments {
+  T *mean, *unbiased_variance;
 };
 
 template <class T>
@@ -103,9 +109,9 @@ struct BatchNorm {
   Normalised<T> norm;
   const T* shift;
   T epsilon;
-  T *running_mean, *running_variance;
+  const T *running_mean, *running_variance;
   bool batch_statistics;
-  T momentum;  // how far the running statistics move towards the batch's
+  BatchMoments<T> moments;  // written with `batch_statistics`
   Matrix<T> out;
 
   Work work() const { return ColumnStrips::work(out, 20); }
@@ -117,9 +123,7 @@ struct BatchNorm {
     const Index rows = out.rows;
     const V count(static_cast<T>(rows));
     lanes.along(0, ColumnStrips::columns(strips, out.cols), [&](auto at) {
-      const V old_mean = at.per_column(running_mean),
-              old_variance = at.per_column(running_variance);
-      V mean = old_mean, variance = old_variance;
+      V mean = at.per_column(running_mean), variance = at.per_column(running_variance);
       if (batch_statistics) {
         V sum(0), squares(0);
         for (Index r = 0; r < rows; ++r) sum += at.in_row(r).load(self.in);
@@ -129,21 +133,43 @@ struct BatchNorm {
           squares = mul_add(centred, centred, squares);
         }
         variance = squares / count;
-        if (momentum > 0) {
-          const V unbiased = squares / (count - V(1));
-          at.set_column(running_mean, mul_add(V(momentum), mean - old_mean, old_mean));
-          at.set_column(running_variance,
-                        mul_add(V(momentum), unbiased - old_variance, old_variance));
-        }
+        at.set_column(moments.mean, mean);
+        at.set_column(moments.unbiased_variance, squares / (count - V(1)));
       }
       const V inverse = V(1) / sqrt(variance + V(epsilon));
       const V scale = at.per_column(norm.scale), offset = at.per_column(shift);
-      at.set_column(norm.inverse_spread, inverse);
+      at.set_column(norm.inverse_std, inverse);
       for (Index r = 0; r < rows; ++r) {
         const V standard = (at.in_row(r).load(self.in) - mean) * inverse;
         at.in_row(r).store(self.norm.standard, standard);
         at.in_row(r).store(self.out, mul_add(standard, scale, offset));
       }
+    });
+  }
+};
+
+// Moves the running statistics towards the batch's, unless the batch has an invalid cell.
+template <class T>
+struct TrackStatistics {
+  BatchMoments<T> batch;
+  Matrix<T> mean;
+  T* variance;
+  T momentum;
+  const StepState* state;
+
+  Work work() const { return ColumnStrips::work(mean, 8); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range strips) const {
+    if (state->faults.any()) return;
+    const typename L::Value gain(momentum);
+    lanes.along(0, ColumnStrips::columns(strips, mean.cols), [&](auto at) {
+      const auto track = [&](T* running, const T* latest) {
+        const auto old = at.per_column(running);
+        at.set_column(running, mul_add(gain, at.per_column(latest) - old, old));
+      };
+      track(mean.data, batch.mean);
+      track(variance, batch.unbiased_variance);
     });
   }
 };
@@ -179,17 +205,18 @@ struct BatchNormDerivative {
     using V = typename L::Value;
     const BatchNormDerivative self = *this;
     lanes.along(0, ColumnStrips::columns(strips, out.cols), [&](auto at) {
-      V mean(0), slope(0);
+      V mean(0), projection(0);
       if (batch_statistics) {
         const auto sums = norm_sums<T>(at, self.in, self.norm.standard);
         mean = sums.shift / V(static_cast<T>(in.rows));
-        slope = sums.scale / V(static_cast<T>(in.rows));
+        projection = sums.scale / V(static_cast<T>(in.rows));
       }
-      const V factor = at.per_column(norm.scale) * at.per_column(norm.inverse_spread);
+      const V factor = at.per_column(norm.scale) * at.per_column(norm.inverse_std);
       for (Index r = 0; r < self.out.rows; ++r) {
         const auto cell = at.in_row(r);
-        cell.store(self.out,
-                   (cell.load(self.in) - mean - slope * cell.load(self.norm.standard)) * factor);
+        cell.store(
+            self.out,
+            (cell.load(self.in) - mean - projection * cell.load(self.norm.standard)) * factor);
       }
     });
   }

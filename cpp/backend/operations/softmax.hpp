@@ -21,7 +21,7 @@ struct RowExponentials {
     using V = typename L::Value;
     rows.each([&](auto row) {
       V peak(kLowest);
-      row.along([&](auto at) { peak = no_less_than(peak, at.keep(at.load(in), kLowest)); });
+      row.along([&](auto at) { peak = max(peak, at.keep(at.load(in), kLowest)); });
       row.set(largest, row.max(peak));
     });
     rows.each([&](auto row) {

@@ -73,9 +73,10 @@ struct SparseGradient {
   Matrix<T> gradient;  // the whole matrix's
 
   Work work() const {
-    const double share = static_cast<double>(columns.size()) / static_cast<double>(in.array.cols);
+    const double fraction =
+        static_cast<double>(columns.size()) / static_cast<double>(in.array.cols);
     return {ceil_div(columns.size(), kItemColumns),
-            work_by_rows(delta, 6 * share * in.entries_per_row()).cost};
+            work_by_rows(delta, 6 * fraction * in.entries_per_row()).cost};
   }
 
   template <class L>

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/view.hpp"
+#include "formulas/updates.hpp"
 
 namespace fastmlp {
 
@@ -20,13 +21,14 @@ struct Faults {
 struct StepState {
   std::uint64_t seed = 0;
   Index step = 0;    // updates made so far
-  Index cursor = 0;  // rows of this pass that are done
+  Index cursor = 0;  // rows of this chunk that are done
 
-  double rate = 0, adam_step_size = 0, adam_epsilon = 0;
-  double gradient_scale = 1;  // from clipping
+  double rate = 0;
+  UpdateRule::Corrected adam;  // for a layer that has taken every step
+  double gradient_scale = 1;   // from clipping
 
   double loss_sum = 0;    // over the rows before `cursor`
-  double first_loss = 0;  // of the pass's first batch
+  double first_loss = 0;  // of the chunk's first batch
   Faults faults;
 };
 

@@ -32,7 +32,7 @@ struct Domain {
     const Domain self = *this;
     V refused(0);
     lanes.over(rows, cells.cols, [&](auto at) {
-      const V x = at.keep(at.load(cells), 0);
+      const V x = at.keep(at.load(cells), self.lowest);
       V verdict = select((x >= V(self.lowest)) & (x <= V(self.highest)), V(0), V(1));
       if (self.integers) verdict = select(floor(x) == x, verdict, V(1));
       refused += verdict;
@@ -156,7 +156,7 @@ struct Gather {
       // Shuffled rows defeat the hardware's prefetcher. Looking on into the next batch lets its
       // first rows arrive during this one's arithmetic.
       const Index bytes = to.cols * from.col_bytes;
-      const Index lead = at_most(ceil_div(2 * kPrefetchedBytes, bytes), 32);
+      const Index lead = min(ceil_div(2 * kPrefetchedBytes, bytes), 32);
       const Index known = chosen.order_size - chosen.first;
       lanes.fill_rows(to, rows, true, [&](Index r) {
         const RowReader<Stored> reader{source_row(r), source_row(r + lead < known ? r + lead : r)};
@@ -169,7 +169,7 @@ struct Gather {
         const char* cells = source_row(0) + c * from.col_bytes;
         if (c + kLeadColumns < to.cols) {
           lanes.prefetch(source_row(rows.begin) + (c + kLeadColumns) * from.col_bytes,
-                         at_most(rows.size() * from.row_bytes + 63, kPrefetchedBytes));
+                         min(rows.size() * from.row_bytes + 63, kPrefetchedBytes));
         }
         return [cells](Index r) { return read<Stored>(cells + r * sizeof(Stored)); };
       });

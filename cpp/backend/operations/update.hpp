@@ -39,11 +39,7 @@ struct BeginStep {
     if (!lanes.leads()) return;
     const double from = timing.origin + static_cast<double>(state->cursor) * timing.per_row;
     state->rate = rule.rate * schedule.factor(from, from + timing.length);
-    if (rule.kind == UpdateRule::sgd) return;
-    const auto t = static_cast<double>(state->step + 1);
-    const double correction2 = sqrt(1 - std::pow(rule.beta2, t));
-    state->adam_step_size = state->rate * correction2 / (1 - std::pow(rule.beta1, t));
-    state->adam_epsilon = rule.epsilon * (rule.epsilon_before_correction ? 1 : correction2);
+    if (rule.kind != UpdateRule::sgd) state->adam = rule.corrected(state->rate, state->step + 1);
   }
 };
 
@@ -59,7 +55,7 @@ struct ClipGradient {
   FASTMLP_INLINE void operator()(L lanes, Range) const {
     const double norm = sqrt(squares.total(lanes));
     // An overflowed norm would scale the gradient to zero, and hide the divergence.
-    if (lanes.leads()) state->gradient_scale = no_more_than(limit / (norm + 1e-6), 1.0) + 0 * norm;
+    if (lanes.leads()) state->gradient_scale = min(limit / (norm + 1e-6), 1.0) + 0 * norm;
   }
 };
 
@@ -72,6 +68,7 @@ struct Update {
   UpdateRule rule;
   const StepState* state;
   double rate_scale, decay_scale;
+  Index missed_steps;  // those that went by while the layer was frozen
 
   Work work() const { return strips.work(24); }
 
@@ -85,26 +82,28 @@ struct Update {
     const double weight_decay = rule.weight_decay * decay_scale;
     const bool decoupled = rule.kind == UpdateRule::adamw;
     const V scale = value(state->gradient_scale), decay = value(decoupled ? 0 : weight_decay);
-    const auto pull = [&](auto at, V weight) {
+    const auto full_gradient = [&](auto at, V weight) {
       return mul_add(decay, weight, scale * at.per_column(self.gradient));
     };
     if (rule.kind == UpdateRule::sgd) {
-      const SgdStep<V> step{value(rate), value(rule.beta1), rule.nesterov};
+      const SgdStep<V> step{value(rate), value(rule.momentum), rule.nesterov};
       return strips.visit(lanes, items, [&](auto at) {
         const V weight = at.per_column(self.weights);
         V velocity = self.moment1 ? at.per_column(self.moment1) : V(0);
-        at.set_column(self.weights, step(weight, pull(at, weight), velocity));
+        at.set_column(self.weights, step(weight, full_gradient(at, weight), velocity));
         if (self.moment1) at.set_column(self.moment1, velocity);
       });
     }
-    const AdamStep<V> step{value(state->adam_step_size * rate_scale), value(state->adam_epsilon),
+    const auto adam =
+        missed_steps ? rule.corrected(state->rate, state->step + 1 - missed_steps) : state->adam;
+    const AdamStep<V> step{value(adam.step_size * rate_scale), value(adam.epsilon),
                            value(decoupled ? 1 - rate * weight_decay : 1), value(1 - rule.beta1),
                            value(1 - rule.beta2)};
     strips.visit(lanes, items, [&](auto at) {
       const V weight = at.per_column(self.weights);
       at.will_write(self.weights);  // other cores have read them, and must give them up
       V mean = at.per_column(self.moment1), square = at.per_column(self.moment2);
-      at.set_column(self.weights, step(weight, pull(at, weight), mean, square));
+      at.set_column(self.weights, step(weight, full_gradient(at, weight), mean, square));
       at.set_column(self.moment1, mean);
       at.set_column(self.moment2, square);
     });
@@ -124,12 +123,35 @@ struct Average {
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    if (state->faults.any()) return;
     const Average self = *this;
     const auto t = static_cast<double>(state->step);
-    const typename L::Value gain(static_cast<T>(1 - no_more_than(t / (t + 9), decay)));
+    const typename L::Value gain(static_cast<T>(1 - min(t / (t + 9), decay)));
     strips.visit(lanes, items, [&](auto at) {
       const auto old = at.per_column(self.average);
       at.set_column(self.average, mul_add(gain, at.per_column(self.weights) - old, old));
+    });
+  }
+};
+
+// Between epochs `weights` show the average. This brings back those that training goes on from.
+// Callers write through views, unseen, so a cell that is no longer the average keeps its new value.
+template <class T>
+struct Unaverage {
+  Strips strips;
+  T *weights, *average;
+  const T* unaveraged;
+
+  Work work() const { return strips.work(8); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    const Unaverage self = *this;
+    strips.visit(lanes, items, [&](auto at) {
+      const auto shown = at.per_column(self.weights);
+      const auto untouched = shown == at.per_column(self.average);
+      at.set_column(self.weights, select(untouched, at.per_column(self.unaveraged), shown));
+      at.set_column(self.average, shown);
     });
   }
 };

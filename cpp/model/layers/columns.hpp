@@ -15,10 +15,12 @@ class ColumnsLayer final : public Layer<T> {
 
  public:
   explicit ColumnsLayer(const LayerSite<T>& site) : Layer<T>(site) {
-    const Index width = site.spec.embedding_width;
+    const Index width = out.value.cols / in.value.cols;
+    const bool tabulated = site.spec.settings.number("tabulated") != 0;
     std::vector<ColumnRows> columns;
     Index rows = 0;
-    for (const Index size : site.spec.column_sizes) {
+    // A number's bins, or minus a count of categories.
+    for (const Index size : site.spec.settings.integers("sizes")) {
       if (size == 0 || size > ColumnRows::kMostBins || (width != 4 && width != 8)) {
         throw std::invalid_argument("invalid size of a column's curve");
       }
@@ -26,9 +28,9 @@ class ColumnsLayer final : public Layer<T> {
       rows += columns.back().count;
     }
     columns_ = Buffer<ColumnRows>::from(site.device, columns);
-    const auto role = site.spec.tabulated ? Tensor::statistic : Tensor::coupled;
+    const auto role = tabulated ? Tensor::statistic : Tensor::coupled;
     table_ = site.parameters.add(site.index, "curves", role, rows, width, false);
-    if (!site.spec.tabulated)
+    if (!tabulated)
       basis_ = site.parameters.add(site.index, "basis", Tensor::statistic, rows, 3, false);
   }
 

@@ -22,29 +22,29 @@ class DenseLayer final : public Layer<T> {
           SparseProduct<T>{pass.sparse_rows(), weight_.in(pass.parameters), bias, pass.value(out)});
       return pass.activate(out, activation);
     }
-    pass.backend.multiply({.a = pass.value(in),
-                           .b = weight_.in(pass.parameters),
-                           .c = pass.value(out),
-                           .bias = bias,
-                           .activation = activation,
-                           .batch_rows = pass.batch_rows});
+    pass.backend.gemm({.a = pass.value(in),
+                       .b = weight_.in(pass.parameters),
+                       .c = pass.value(out),
+                       .bias = bias,
+                       .activation = activation,
+                       .batch_rows = pass.batch_rows});
   }
 
   void backward(const Pass<T>& pass) const override {
-    pass.backend.multiply({.a = pass.delta(out),
-                           .b = weight_.in(pass.parameters),
-                           .c = pass.delta(in),
-                           .transposed = Product<T>::right,
-                           .gate = pass.gate(in),
-                           .batch_rows = pass.batch_rows});
+    pass.backend.gemm({.a = pass.delta(out),
+                       .b = weight_.in(pass.parameters),
+                       .c = pass.delta(in),
+                       .transposed = Gemm<T>::right,
+                       .activation_gradient = pass.activation_gradient(in),
+                       .batch_rows = pass.batch_rows});
   }
 
   void tangent(const Pass<T>& pass) const override {
-    pass.backend.multiply({.a = pass.delta(in),
-                           .b = weight_.in(pass.parameters),
-                           .c = pass.delta(out),
-                           .gate = pass.gate(out),
-                           .batch_rows = pass.batch_rows});
+    pass.backend.gemm({.a = pass.delta(in),
+                       .b = weight_.in(pass.parameters),
+                       .c = pass.delta(out),
+                       .activation_gradient = pass.activation_gradient(out),
+                       .batch_rows = pass.batch_rows});
   }
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
@@ -54,12 +54,12 @@ class DenseLayer final : public Layer<T> {
       return pass.backend.run(
           SparseGradient<T>{pass.sparse_rows(), pass.delta(out), request.rows, request.whole()});
     }
-    pass.backend.multiply({.a = pass.value(in).col_range(request.rows),
-                           .b = pass.delta(out),
-                           .c = request.part(),
-                           .transposed = Product<T>::left,
-                           .accumulate = request.accumulate,
-                           .batch_rows = request.rows.size()});
+    pass.backend.gemm({.a = pass.value(in).col_range(request.rows),
+                       .b = pass.delta(out),
+                       .c = request.part(),
+                       .transposed = Gemm<T>::left,
+                       .accumulate = request.accumulate,
+                       .batch_rows = request.rows.size()});
   }
 
  private:

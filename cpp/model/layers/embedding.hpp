@@ -13,17 +13,12 @@ class EmbeddingLayer final : public Layer<T> {
   using Layer<T>::in, Layer<T>::out;
 
  public:
-  static Index outputs(const LayerSpec& spec) {
-    Index count = 0;
-    for (const Index levels : spec.levels) count += levels > 0 ? spec.embedding_width : 1;
-    return count;
-  }
-
   explicit EmbeddingLayer(const LayerSite<T>& site) : Layer<T>(site) {
     std::vector<ColumnSource> values, tangents, deltas(in.value.cols);
-    const Index width = site.spec.embedding_width;
+    const auto width = static_cast<Index>(site.spec.settings.number("width"));
+    const std::vector<Index> counts = site.spec.settings.integers("categories");  // 0 for a number
     for (Index column = 0; column < in.value.cols; ++column) {
-      const Index output = std::ssize(values), levels = site.spec.levels[column];
+      const Index output = std::ssize(values), levels = counts.at(column);
       if (levels == 0) {
         values.push_back({column});
         tangents.push_back({column});
@@ -36,10 +31,14 @@ class EmbeddingLayer final : public Layer<T> {
       for (Index i = 0; i < width; ++i) values.push_back({column, table.start + i, width});
       tangents.resize(values.size());
     }
+    if (std::ssize(values) != out.value.cols) throw std::invalid_argument("wrong width");
+    counts_ = Buffer<Index>::from(site.device, counts);
     values_ = Buffer<ColumnSource>::from(site.device, values);
     tangents_ = Buffer<ColumnSource>::from(site.device, tangents);
     deltas_ = Buffer<ColumnSource>::from(site.device, deltas);
   }
+
+  Domain<T> input_domain() const override { return {.levels = counts_.data()}; }
 
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
     pass.backend.run(
@@ -53,7 +52,7 @@ class EmbeddingLayer final : public Layer<T> {
 
   void tangent(const Pass<T>& pass) const override {
     pass.backend.run(PickColumns<T>{pass.delta(in), tangents_.data(), nullptr, pass.delta(out)});
-    pass.apply_gate(out);
+    pass.apply_activation_gradient(out);
   }
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
@@ -73,6 +72,7 @@ class EmbeddingLayer final : public Layer<T> {
   };
 
   std::vector<Table> tables_;
+  Buffer<Index> counts_;
   Buffer<ColumnSource> values_, tangents_, deltas_;
 };
 

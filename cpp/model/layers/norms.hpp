@@ -16,25 +16,25 @@ class NormLayer : public Layer<T> {
   }
 
  protected:
-  NormLayer(const LayerSite<T>& site, Index spreads_per_row)
+  NormLayer(const LayerSite<T>& site, Index stds_per_row)
       : Layer<T>(site),
-        epsilon_(static_cast<T>(site.spec.epsilon)),
+        epsilon_(static_cast<T>(site.spec.settings.number("epsilon"))),
         scale_(add_vector(site, "scale", Tensor::offset)),
         shift_(add_vector(site, "shift", Tensor::offset)),
         standard_(site.workspace.add(site.out.value.cols)),
-        spread_(site.workspace.add(spreads_per_row)) {}
+        inverse_std_(site.workspace.add(stds_per_row)) {}
 
   static Tensor add_vector(const LayerSite<T>& site, const char* name, Tensor::Role role) {
     return site.parameters.add(site.index, name, role, 1, site.out.value.cols);
   }
 
   Normalised<T> normalised(const Pass<T>& pass) const {
-    return {pass.view(standard_), pass.view(spread_).data, scale_.in(pass.parameters).data};
+    return {pass.view(standard_), pass.view(inverse_std_).data, scale_.in(pass.parameters).data};
   }
 
   T epsilon_;
   Tensor scale_, shift_;
-  Slot standard_, spread_;
+  Slot standard_, inverse_std_;
 };
 
 template <class T>
@@ -54,13 +54,13 @@ class LayerNormLayer final : public NormLayer<T> {
   void backward(const Pass<T>& pass) const override {
     pass.backend.run(
         LayerNormDerivative<T>{pass.delta(out), normalised(pass), true, pass.delta(in)});
-    pass.apply_gate(in);
+    pass.apply_activation_gradient(in);
   }
 
   void tangent(const Pass<T>& pass) const override {
     pass.backend.run(
         LayerNormDerivative<T>{pass.delta(in), normalised(pass), false, pass.delta(out)});
-    pass.apply_gate(out);
+    pass.apply_activation_gradient(out);
   }
 };
 
@@ -70,9 +70,9 @@ class BatchNormLayer final : public NormLayer<T> {
 
  public:
   explicit BatchNormLayer(const LayerSite<T>& site)
-      : NormLayer<T>(site, site.out.value.cols),
+      : NormLayer<T>(site, std::max<Index>(site.out.value.cols, 2)),
         index_(site.index),
-        momentum_(static_cast<T>(site.spec.momentum)),
+        momentum_(static_cast<T>(site.spec.settings.number("momentum"))),
         mean_(this->add_vector(site, "mean", Tensor::statistic)),
         variance_(this->add_vector(site, "variance", Tensor::statistic)) {}
 
@@ -80,17 +80,31 @@ class BatchNormLayer final : public NormLayer<T> {
     pass.backend.run(BatchNorm<T>{
         pass.value(in), normalised(pass), this->shift_.in(pass.parameters).data, this->epsilon_,
         mean_.in(pass.parameters).data, variance_.in(pass.parameters).data, uses_batch(pass),
-        pass.updates_statistics ? momentum_ : 0, pass.value(out)});
+        batch_moments(pass), pass.value(out)});
     pass.activate(out, activation);
   }
 
   void backward(const Pass<T>& pass) const override { derive(pass, out, in); }
   void tangent(const Pass<T>& pass) const override { derive(pass, in, out); }
 
+  void track_statistics(const Pass<T>& pass) const override {
+    if (!uses_batch(pass)) return;
+    pass.backend.run(TrackStatistics<T>{batch_moments(pass), mean_.in(pass.parameters),
+                                        variance_.in(pass.parameters).data, momentum_,
+                                        pass.training});
+  }
+
   bool couples_rows() const override { return true; }
 
  private:
-  // One row has no spread, and a frozen layer keeps what it has learned.
+  // They follow the inverse deviations, which fill one padded row of their slot. Only a pass that
+  // uses the batch's statistics has them, and that pass begins at the slot's first row.
+  BatchMoments<T> batch_moments(const Pass<T>& pass) const {
+    const Matrix<T> slot = pass.view(this->inverse_std_);
+    return {slot.row(1), slot.row(2)};
+  }
+
+  // One row has no variance, and a frozen layer keeps what it has learned.
   bool uses_batch(const Pass<T>& pass) const {
     return pass.training && pass.rows.size() > 1 && pass.rates[index_] != 0;
   }
@@ -98,7 +112,7 @@ class BatchNormLayer final : public NormLayer<T> {
   void derive(const Pass<T>& pass, const Signal& from, const Signal& to) const {
     pass.backend.run(BatchNormDerivative<T>{pass.delta(from), normalised(pass), uses_batch(pass),
                                             pass.delta(to)});
-    pass.apply_gate(to);
+    pass.apply_activation_gradient(to);
   }
 
   Index index_;

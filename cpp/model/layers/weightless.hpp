@@ -29,7 +29,8 @@ class IdentityLayer final : public Layer<T> {
   static void derive(const Pass<T>& pass, const Signal& from, const Signal& to,
                      const Signal* skip) {
     const Matrix<T> skipped = skip ? pass.delta(*skip) : Matrix<T>{};
-    pass.backend.run(ApplyGate<T>{pass.delta(from), pass.delta(to), pass.gate(to), skipped});
+    pass.backend.run(ApplyActivationGradient<T>{pass.delta(from), pass.delta(to),
+                                                pass.activation_gradient(to), skipped});
   }
 
   const Signal *block_input_, *block_output_;
@@ -49,7 +50,7 @@ class SoftmaxLayer final : public Layer<T> {
 
   void backward(const Pass<T>& pass) const override {
     pass.backend.run(SoftmaxDerivative<T>{pass.value(out), pass.delta(out), pass.delta(in)});
-    pass.apply_gate(in);
+    pass.apply_activation_gradient(in);
   }
 
   void tangent(const Pass<T>& pass) const override {

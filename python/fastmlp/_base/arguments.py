@@ -1,7 +1,7 @@
 """Checks of scalar arguments. Each error names the argument, what was expected and what came."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -52,3 +52,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 def settle(settings: object, **fields: Any) -> None:
     """Stores checked values in a frozen dataclass."""
     settings.__dict__.update(fields)
+
+
+def place(index: Sequence[Any]) -> str:
+    """A cell's index in words."""
+    names = ("row", "column") if len(index) <= 2 else ("index",) * len(index)
+    return (
+        ", ".join(f"{name} {i}" for name, i in zip(names, index, strict=False)) or "its only cell"
+    )

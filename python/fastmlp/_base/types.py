@@ -25,5 +25,16 @@ class SparseRows(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.starts) - 1, self.width
 
+    def take(self, rows: Indices) -> "SparseRows":
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        return SparseRows(self.values[entries], self.columns[entries], starts, self.width)
+
+    def copy(self) -> "SparseRows":
+        return SparseRows(self.values.copy(), self.columns.copy(), self.starts.copy(), self.width)
+
 
 Inputs: TypeAlias = Numbers | SparseRows
+# The labels of a data frame's columns.
+Names: TypeAlias = tuple[str | int, ...]

@@ -3,22 +3,18 @@
 Shapes and types are checked here. The core checks each cell as it reads it.
 """
 
-from collections.abc import Sequence
+import mmap
 from typing import Any, cast
 
 import numpy as np
 
-from fastmlp._base.types import Floats, Inputs, Numbers, SparseRows, TableLike
+from fastmlp._base.arguments import place
+from fastmlp._base.types import Floats, Inputs, Names, Numbers, SparseRows, TableLike
+from fastmlp._data.frames import as_sparse_matrix, known_order
 from fastmlp._engine.device_arrays import DeviceArray, is_on_gpu
-from fastmlp._engine.engine import Model
-from fastmlp._layers import Embedding
+from fastmlp._engine.engine import Engine
 
-
-def place(index: Sequence[Any]) -> str:
-    names = ("row", "column") if len(index) <= 2 else ("index",) * len(index)
-    return (
-        ", ".join(f"{name} {i}" for name, i in zip(names, index, strict=False)) or "its only cell"
-    )
+_MOST_COPIED_BYTES = 128 << 20
 
 
 def as_numbers(name: str, value: TableLike) -> Numbers:
@@ -29,12 +25,26 @@ def as_numbers(name: str, value: TableLike) -> Numbers:
         value = _to_array(name, value)
     array: Numbers = value
     kind = array.dtype.kind
-    if kind in "fiub" and array.itemsize <= 8:
+    if kind in "fiub" and array.itemsize <= 8 and array.dtype.isbuiltin != 2:
         return array
+    if array.dtype.isbuiltin == 2:
+        return cast(Numbers, from_tensor(array))
     if kind in "fO":
         return _to_floats(name, array)
     found = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates"}
     raise ValueError(f"{name} must hold real numbers, got {found.get(kind, array.dtype)}")
+
+
+def from_tensor(value: TableLike) -> TableLike:
+    """A PyTorch tensor, or numbers of a type that NumPy lacks, as an array. All else as it is."""
+    if hasattr(type(value), "requires_grad") and not is_on_gpu(value):
+        value = value.detach()
+        is_foreign = value.is_floating_point() and value.element_size() < 4
+        return (value.float() if is_foreign else value).resolve_neg().to_dense().numpy()
+    dtype = getattr(value, "dtype", None) if hasattr(type(value), "dtype") else None
+    if isinstance(dtype, np.dtype) and dtype.isbuiltin == 2:  # such as ml_dtypes' bfloat16
+        return np.asarray(value).astype(np.float32)
+    return value
 
 
 def refuse_masked(name: str, value: TableLike) -> None:
@@ -52,6 +62,8 @@ def _to_array(name: str, value: TableLike) -> Numbers:
         value = value.toarray()
     elif hasattr(type(value), "iloc"):
         value = value.to_numpy()
+    else:
+        value = from_tensor(value)
     refuse_masked(name, value)
     try:
         return np.asarray(value)
@@ -73,38 +85,19 @@ def _to_floats(name: str, array: Numbers) -> Floats:
         raise
 
 
-def within_reach(model: Model, name: str, value: TableLike) -> Numbers:
-    """As `as_numbers`, for an array that the model's device is to read."""
-    if type(value) is not np.ndarray and model.device == "cpu" and is_on_gpu(value):
+def within_reach(
+    engine: Engine, name: str, value: TableLike, known: Names | None = None, strict: bool = False
+) -> Numbers:
+    """As `as_numbers`, for the engine's device, and with a frame's columns in the `known` order."""
+    if type(value) is np.ndarray:
+        return as_numbers(name, value)
+    if engine.device == "cpu" and is_on_gpu(value):
         raise ValueError(
             f"{name} is on a GPU and the network on the CPU: call to('cuda'), or move {name}"
         )
-    return as_numbers(name, value)
-
-
-def column_names(table: TableLike) -> tuple[str, ...] | None:
-    """A data frame's column names, if all of them are text."""
-    if type(table) is np.ndarray:
-        return None
-    if hasattr(type(table), "iloc"):  # a pandas frame, or one of its rows
-        names = table.axes[-1].tolist()
-    else:
-        names = getattr(table, "column_names", None) or list(getattr(table, "columns", ()))
-    return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
-
-
-def _in_known_order(name: str, table: TableLike, known: tuple[str, ...]) -> TableLike:
-    names = column_names(table)
-    if names is None or names == known:
-        return table
-    if sorted(names) != sorted(set(known)):
-        raise ValueError(
-            f"{name} must have the columns that the network was fitted on: "
-            f"{sorted(set(known) - set(names))} are missing and {sorted(set(names) - set(known))} "
-            "are new. To go by position, pass an array"
-        )
-    position = {column: i for i, column in enumerate(names)}
-    return as_numbers(name, table)[..., [position[column] for column in known]]
+    order = known_order(name, value, known, strict) if known else None
+    array = as_numbers(name, value)
+    return array if order is None else array[..., order]
 
 
 def _as_sparse(name: str, matrix: Any, dtype: np.dtype[Any]) -> SparseRows:
@@ -120,19 +113,30 @@ def _as_sparse(name: str, matrix: Any, dtype: np.dtype[Any]) -> SparseRows:
     )
 
 
-def as_inputs(model: Model, X: TableLike, name: str = "X") -> tuple[Inputs, bool]:
-    """X with two dimensions, and whether it came as a single row with one."""
-    width = model.architecture.inputs
-    if not hasattr(type(X), "tocsr"):
-        if model.feature_names and type(X) is not np.ndarray:
-            X = _in_known_order(name, X, model.feature_names)
-        X = within_reach(model, name, X)
+def as_inputs(
+    engine: Engine, X: TableLike, name: str = "X", dense_for: str | None = None
+) -> tuple[Inputs, bool]:
+    """X with two dimensions, and whether it came as a single row with one.
+
+    `dense_for` names a purpose that sparse rows will not do for.
+    """
+    width, known = engine.architecture.inputs, engine.record.input_names
+    is_array = type(X) is np.ndarray
+    if not is_array and hasattr(type(X), "iloc") and not dense_for:
+        starts_dense = engine.architecture.specs[0].kind == "dense"
+        if starts_dense and (matrix := as_sparse_matrix(X)) is not None:
+            order = known_order(name, X, known, strict=True) if known else None
+            X = matrix if order is None else matrix[:, order]
+    if is_array or not hasattr(type(X), "tocsr"):
+        X = within_reach(engine, name, X, known, True)
         shape = X.shape
         if X.ndim == 1:
             X = X.reshape(1, -1) if len(X) == width else X.reshape(-1, 1)
+    elif dense_for:
+        raise TypeError(f"{dense_for} needs a dense X, got a sparse one")
     else:
         shape = X.shape
-        X = _as_sparse(name, X, model.dtype)
+        X = _as_sparse(name, X, engine.dtype)
     if len(X.shape) != 2 or X.shape[1] != width:
         hint = ""
         if len(shape) == 2 and shape[0] == width:
@@ -141,56 +145,44 @@ def as_inputs(model: Model, X: TableLike, name: str = "X") -> tuple[Inputs, bool
     return X, shape == (width,)
 
 
-def as_dense_inputs(model: Model, X: TableLike, purpose: str) -> tuple[Numbers, bool]:
-    inputs, one_row = as_inputs(model, X)
-    if isinstance(inputs, SparseRows):
-        raise TypeError(f"{purpose} needs a dense X, got a sparse one")
-    return inputs, one_row
+def as_dense_inputs(engine: Engine, X: TableLike, purpose: str) -> tuple[Numbers, bool]:
+    return cast(tuple[Numbers, bool], as_inputs(engine, X, dense_for=purpose))
 
 
-def take_rows(inputs: Inputs, rows: Numbers) -> Inputs:
-    if not isinstance(inputs, SparseRows):
-        return inputs[rows]
-    lengths = np.diff(inputs.starts)[rows]
-    starts = np.concatenate([[0], np.cumsum(lengths)])
-    entries = np.arange(starts[-1]) + np.repeat(inputs.starts[rows] - starts[:-1], lengths)
-    return SparseRows(inputs.values[entries], inputs.columns[entries], starts, inputs.width)
+def as_vectors(
+    engine: Engine, v: TableLike, shape: tuple[int, int], known: Names | None
+) -> Numbers:
+    """A vector for each row, from that or from one for all rows."""
+    vectors = within_reach(engine, "v", v, known)
+    if vectors.shape == shape[1:]:
+        return np.broadcast_to(vectors, shape)
+    if vectors.shape != shape:
+        raise ValueError(f"v must have shape {shape} or {shape[1:]}, got {vectors.shape}")
+    return vectors
 
 
-def as_output(model: Model, out: Any, shape: tuple[int, ...]) -> Floats:
+def as_output(engine: Engine, out: Any, shape: tuple[int, ...]) -> Floats:
     """`out`, checked, and with two dimensions."""
     if is_on_gpu(out):
-        out = within_reach(model, "out", out)
+        out = within_reach(engine, "out", out)
     elif not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
     elif not out.flags.writeable or not out.flags.aligned:
         raise ValueError("out must be writable and aligned")
-    if out.shape != shape or out.dtype != model.dtype:
+    if out.shape != shape or out.dtype != engine.dtype:
         raise ValueError(
-            f"out must be {model.dtype} of shape {shape}, got {out.dtype} of {out.shape}"
+            f"out must be {engine.dtype} of shape {shape}, got {out.dtype} of {out.shape}"
         )
     return cast(Floats, out.reshape(1, -1) if len(shape) == 1 else out)
 
 
-def cell_error(
-    model: Model, name: str, array: Inputs, at: tuple[int, int], expected: str
-) -> ValueError:
-    """The error for a cell that the core has refused. `expected` is what else it asks of it."""
-    row, column = at
-    if isinstance(array, SparseRows):
-        entries = slice(array.starts[row], array.starts[row + 1])
-        value = array.values[entries][array.columns[entries] == column][0]
-    else:
-        value = array[row, column]
-    if not np.isfinite(value):
-        expected = "finite numbers"
-    elif abs(float(value)) > float(np.finfo(model.dtype).max):
-        expected = f"numbers that fit in {model.dtype}"
-    shown = "NaN" if np.isnan(value) else value
-    return ValueError(f"{name} must hold {expected}, got {shown} at {place(at)}")
+def is_mapped(array: object) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
 
 
-def input_error(model: Model, X: Inputs, at: tuple[int, int], name: str = "X") -> ValueError:
-    first = model.architecture.layers[0]
-    count = dict(first.categories).get(at[1], 0) if isinstance(first, Embedding) else 0
-    return cell_error(model, name, X, at, f"category codes from 0 to {count - 1} in this column")
+def ready_to_shuffle(X: Any) -> Any:
+    """In column-major order, each cell of a shuffled row is a trip to memory, so copy if cheap."""
+    is_small = type(X) is np.ndarray and X.nbytes <= _MOST_COPIED_BYTES and not is_mapped(X)
+    return np.ascontiguousarray(X) if is_small and X.strides[0] < X.strides[1] else X

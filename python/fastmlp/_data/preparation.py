@@ -1,43 +1,63 @@
-"""The examples that one call of `Network.fit` trains and validates on."""
+"""The rows that a fit trains and validates on."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fastmlp._base.arguments import number
 from fastmlp._base.types import Floats, TableLike
-from fastmlp._data.arrays import column_names
-from fastmlp._data.dataset import ClassWeight, Examples, Goal, class_weight_table, make_examples
-from fastmlp._data.streams import Stream, is_mapped, ready_to_shuffle, split_off
-from fastmlp._engine.engine import Model
+from fastmlp._data.arrays import is_mapped, ready_to_shuffle
+from fastmlp._data.dataset import class_numbers_of, read_rows
+from fastmlp._data.frames import column_names
+from fastmlp._data.splits import hold_out, stratified_order
+from fastmlp._data.streams import Parts, Stream
+from fastmlp._data.weights import ClassWeight, class_counts, class_weight_table, weighted_by_class
+from fastmlp._engine.engine import Engine
+from fastmlp._engine.subset import Objective, Subset
 
-if TYPE_CHECKING:
-    from fastmlp._training.distributed import Team
+
+def learn_names(engine: Engine, X: TableLike, y: TableLike) -> None:
+    """The first frames that are trained on fix the order of the columns."""
+    record = engine.record
+    if record.input_names is None and getattr(X, "ndim", 2) == 2:
+        names = column_names(X)
+        record.input_names = names if names and len(names) == engine.architecture.inputs else None
+    if record.target_names is None and getattr(y, "ndim", 2) == 2:
+        record.target_names = column_names(y)
 
 
 class FitData:
-    train: Examples | Stream
-    validation: Examples | None = None
+    """Reads the training rows, then the validation rows, and then weighs the classes.
+
+    For one shard of a data-parallel fit, `total` sums a value over all shards.
+    """
+
+    train: Subset | Stream
+    validation: Subset | None = None
     _class_weights: Floats | None = None
 
-    def __init__(self, model: Model, goal: Goal, team: "Team | None") -> None:
-        self._model, self._goal, self._team = model, goal, team
-
-    def read_arrays(
-        self, X: TableLike, y: TableLike, sample_weight: TableLike, class_weight: ClassWeight
+    def __init__(
+        self, engine: Engine, objective: Objective, total: Callable[[Any], Any] | None = None
     ) -> None:
-        team = self._team
-        examples = make_examples(self._model, self._goal, X, y, sample_weight, "", bool(team))
-        if hasattr(type(X), "columns"):  # an array is never copied
-            examples.X = ready_to_shuffle(examples.X)
-        if class_weight is not None or not is_mapped(examples.X):
-            examples.check()
-        if class_weight is not None:
-            counts = examples.class_counts()
-            counts = team.total(counts) if team else counts
-            self._class_weights = class_weight_table(class_weight, counts)
-            examples = examples.weighted_by_class(self._class_weights)
-        self.train = examples
+        self._engine, self._objective, self._total = engine, objective, total
+
+    @property
+    def rows(self) -> Subset:
+        """The training rows, for a caller that has read arrays."""
+        assert isinstance(self.train, Subset)
+        return self.train
+
+    def read_arrays(self, X: TableLike, y: TableLike, sample_weight: TableLike) -> None:
+        if type(X) is not np.ndarray or type(y) is not np.ndarray:
+            learn_names(self._engine, X, y)
+        self.train = train = read_rows(
+            self._engine, self._objective, X, y, sample_weight, "", bool(self._total)
+        )
+        if type(X) is not np.ndarray and hasattr(type(X), "columns"):  # an array is never copied
+            train.dataset.X = ready_to_shuffle(train.dataset.X)
+        if not is_mapped(train.dataset.X):
+            train.check()
 
     def open_stream(
         self, source: Any, epochs: int, sample_weight: TableLike, class_weight: ClassWeight
@@ -48,31 +68,54 @@ class FitData:
                 "with chunks, sample weights are a chunk's third part and class_weight a dict"
             )
         if class_weight is not None:
-            classes = max(self._model.architecture.outputs, 2)
+            classes = max(self._engine.architecture.outputs, 2)
             self._class_weights = class_weight_table(class_weight, np.ones(classes, np.int64))
+        self.train.open()
 
-    def add_validation(self, validation: tuple[TableLike, ...] | float) -> None:
-        if isinstance(validation, tuple | list):
-            if len(validation) not in (2, 3):
-                raise ValueError("validation must be (X, y), (X, y, sample_weight) or a fraction")
-            self.validation = self._read(tuple(validation), "validation ", bool(self._team))
-            self.validation.check()
-            return
-        fraction = number("validation", validation, above=0, below=1)
-        if not isinstance(self.train, Examples):
+    def read_validation(self, parts: Parts) -> None:
+        if len(parts) not in (2, 3):
+            raise ValueError("validation must be (X, y), (X, y, sample_weight) or a fraction")
+        self.validation = self._read(parts, "validation ", bool(self._total))
+        self.validation.check()
+        self._require_validation_rows(self.validation)
+
+    def hold_out(self, fraction: Any, rounding: Callable[[float], int] = round) -> None:
+        """Holds out a fraction of the rows, and of each class. The engine's seed decides which."""
+        fraction, train = number("validation", fraction, above=0, below=1), self.train
+        if not isinstance(train, Subset):
             raise ValueError("with chunks, validation and early stopping need validation=(X, y)")
-        self.train, self.validation = split_off(self.train, fraction)
+        count = max(1, rounding(fraction * train.rows))
+        if count >= train.rows and not self._total:
+            raise ValueError(
+                f"holding out {fraction} for validation leaves none of {train.rows} rows "
+                "to train on"
+            )
+        random = np.random.default_rng(self._engine.seed)
+        order = stratified_order(train.rows, class_numbers_of(train), random)
+        fold = hold_out(order, min(count, max(train.rows - 1, 0)))
+        self.train, self.validation = train.only(fold.train), train.only(fold.held)
+        self._require_validation_rows(self.validation)
 
-    def _read_chunk(self, parts: tuple[Any, ...], label: str) -> Examples:
-        examples = self._read(parts, label, allow_empty=True)
-        if self._model.feature_names is None:
-            self._model.feature_names = column_names(parts[0])
-        return examples
+    def weigh_classes(self, class_weight: ClassWeight) -> None:
+        """By their counts among the training rows. Validation gets the same weights."""
+        if class_weight is None or not isinstance(self.train, Subset):
+            return
+        counts = class_counts(self.train)
+        table = class_weight_table(class_weight, self._total(counts) if self._total else counts)
+        self.train = weighted_by_class(self.train, table)
+        if self.validation:
+            self.validation = weighted_by_class(self.validation, table)
 
-    def _read(self, parts: tuple[Any, ...], label: str, allow_empty: bool) -> Examples:
+    def _require_validation_rows(self, validation: Subset) -> None:
+        if self._total and not self._total(validation.rows):
+            raise ValueError("validation needs at least one row on some rank")
+
+    def _read_chunk(self, parts: Parts, label: str) -> Subset:
+        learn_names(self._engine, *parts[:2])
+        return self._read(parts, label, allow_empty=True)
+
+    def _read(self, parts: Parts, label: str, allow_empty: bool) -> Subset:
         X, y, weights = (*parts, None)[:3]
-        examples = make_examples(self._model, self._goal, X, y, weights, label, allow_empty)
-        if self._class_weights is None:
-            return examples
-        examples.check()
-        return examples.weighted_by_class(self._class_weights)
+        subset = read_rows(self._engine, self._objective, X, y, weights, label, allow_empty)
+        table = self._class_weights
+        return subset if table is None else weighted_by_class(subset, table)

@@ -10,30 +10,41 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fastmlp._base.arguments import integer
-from fastmlp._core import LayerSpec
 from fastmlp._layers import (
-    MAX_WIDTH,
+    LAYER_TYPES,
+    MAX_NESTING,
     Activation,
-    BatchNorm,
-    ColumnCurves,
     Dense,
     Dropout,
     Embedding,
     Layer,
-    LayerNorm,
     Residual,
+    Tensor,
     as_layers,
 )
 
 MAX_INPUTS = 2**28
 MAX_LAYERS = 10_000
-MAX_NESTING = 32
 MAX_PARAMETERS = 2**32
 
 # Output activations whose own loss is computed from what enters them.
 _HEADS = ("sigmoid", "softmax", "exp")
-RUNNING_STATISTICS = ("mean", "variance")
-STATISTICS = (*RUNNING_STATISTICS, "basis")  # tensors that do not learn
+
+
+@dataclass
+class LayerSpec:
+    """One layer of the core, with its fields in the order that the core takes them."""
+
+    kind: str
+    units: int = 0
+    activation: str = "linear"
+    dropout: float = 0.0
+    settings: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether nothing more can be made part of it."""
+        return self.dropout > 0 or self.kind == "softmax"
 
 
 class Tap(NamedTuple):
@@ -52,21 +63,22 @@ class Node:
     layer: Layer
     inputs: int
     outputs: int
-    before: Tap
     z: Tap
     a: Tap
     spec_index: int
-    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    tensors: dict[str, Tensor]
 
     @property
     def n_parameters(self) -> int:
-        return sum(math.prod(s) for name, s in self.shapes.items() if name not in STATISTICS)
+        return sum(math.prod(t.shape) for t in self.tensors.values() if t.role == "learned")
 
     @property
     def activation(self) -> str:
-        if isinstance(self.layer, Activation):
-            return self.layer.name
-        return self.layer.activation if isinstance(self.layer, Dense) else "linear"
+        return self.layer.output_activation()
+
+    @property
+    def is_frozen(self) -> bool:
+        return getattr(self.layer, "frozen", False)
 
     def key(self, tensor: str) -> str:
         return f"layers.{self.path}.{tensor}"
@@ -91,17 +103,18 @@ class Architecture:
             raise ValueError(
                 f"a network may have {MAX_PARAMETERS:,} parameters, got {self.n_parameters:,}"
             )
-
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {node.key(name): s for node in self.nodes for name, s in node.shapes.items()}
-
-    def layer_rates(self) -> list[float]:
-        """For each core layer, 0 if it is frozen and otherwise 1."""
-        rates = [1.0] * len(self.specs)
+        # In the order of the core's flat buffers.
+        self.tensors = {n.key(name): t for n in self.nodes for name, t in n.tensors.items()}
+        self.layer_rates = [1.0] * len(self.specs)  # for each core layer; 0 if it is frozen
         for node in self.nodes:
-            if getattr(node.layer, "frozen", False):
-                rates[node.spec_index] = 0.0
-        return rates
+            if node.is_frozen:
+                self.layer_rates[node.spec_index] = 0.0
+
+    @property
+    def code_counts(self) -> dict[int, int]:
+        """For each input column that holds category codes, how many there are."""
+        first = self.layers[0]
+        return dict(first.categories) if isinstance(first, Embedding) else {}
 
     def activating(self, node: Node) -> Node:
         """The layer that activates the node's output before any other dense layer, or itself."""
@@ -115,78 +128,55 @@ class Architecture:
     def _add(self, layer: Layer, path: str, is_last: bool = False) -> Node:
         if len(self.nodes) >= MAX_LAYERS:
             raise ValueError(f"a network may have {MAX_LAYERS:,} layers")
-        inputs, before, spec_index = self.outputs, self._tap, len(self.specs)
-        shapes = self._lower(layer, path)
+        inputs, spec_index = self.outputs, len(self.specs)
+        self._lower(layer, path)
+        z = self._tap
+        if (activation := layer.output_activation()) != "linear":
+            self._activate(activation, apart=is_last and activation in _HEADS)
+        tensors = layer.tensors(inputs)
         node = Node(
-            len(self.nodes),
-            path,
-            layer,
-            inputs,
-            self.outputs,
-            before,
-            self._tap,
-            self._tap,
-            spec_index,
-            shapes,
+            len(self.nodes), path, layer, inputs, self.outputs, z, self._tap, spec_index, tensors
         )
-        if node.activation != "linear":
-            self._activate(node.activation, apart=is_last and node.activation in _HEADS)
-            node.a = self._tap
         self.nodes.append(node)
         return node
 
-    def _lower(self, layer: Layer, path: str) -> dict[str, tuple[int, ...]]:
-        """Adds all of a layer but its activation, and returns the shapes of its tensors."""
-        width = self.outputs
+    def _lower(self, layer: Layer, path: str) -> None:
+        """Adds all of a layer but its activation."""
+        if getattr(layer, "kind", None) not in LAYER_TYPES:
+            raise TypeError(f"{type(layer).__name__} is not a layer that fastmlp can run")
+        if layer.must_be_first and self.specs:
+            raise ValueError(
+                f"{layer.title()} must be the first layer, since it reads category codes"
+            )
         match layer:
-            case Dense(units=units):
-                self._append("dense").units = self.outputs = units
-                return {"weight": (width, units), "bias": (units,)}
-            case LayerNorm():
-                self._append("layer_norm").epsilon = layer.epsilon
-                return dict.fromkeys(("scale", "shift"), (width,))
-            case BatchNorm():
-                spec = self._append("batch_norm")
-                spec.epsilon, spec.momentum = layer.epsilon, layer.momentum
-                return dict.fromkeys(("scale", "shift", *RUNNING_STATISTICS), (width,))
-            case Embedding():
-                return self._embed(layer)
-            case ColumnCurves():
-                if self.specs or len(layer.sizes) != width:
-                    raise ValueError("ColumnCurves must come first, with a size for each input")
-                spec = self._append("columns")
-                spec.column_sizes, spec.embedding_width = list(layer.sizes), layer.width
-                self.outputs = width * layer.width
-                spec.tabulated = layer.tabulated
-                basis = {} if layer.tabulated else {"basis": (layer.rows, 3)}
-                return {"curves": (layer.rows, layer.width), **basis}
             case Residual():
                 self._add_block(layer, path)
             case Dropout(rate=rate):
-                if not self.specs or self.specs[-1].dropout or self.specs[-1].kind == "softmax":
-                    self._append("identity")
+                if not self.specs or self.specs[-1].is_closed:
+                    self._append(LayerSpec("identity"))
                 self.specs[-1].dropout = rate
             case Activation():
                 if not self.specs:
-                    self._append("identity")
+                    self._append(LayerSpec("identity"))
             case _:
-                raise TypeError(f"{type(layer).__name__} is not a layer that fastmlp can run")
-        return {}
+                inputs, self.outputs = self.outputs, layer.outputs(self.outputs)
+                self._append(
+                    LayerSpec(layer.kind, self.outputs, settings=layer.core_settings(inputs))
+                )
 
-    def _append(self, kind: str) -> LayerSpec:
-        self.specs.append(LayerSpec(kind))
+    def _append(self, spec: LayerSpec) -> None:
+        self.specs.append(spec)
         self._tap = Tap(len(self.specs), False)
-        return self.specs[-1]
 
     def _activate(self, name: str, apart: bool) -> None:
         if name == "softmax":
             if self.outputs == 1:
                 raise ValueError("softmax over one unit is always 1: use 'sigmoid' for yes or no")
-            self._append("softmax")
+            self._append(LayerSpec("softmax"))
         else:
             last = self.specs[-1]
-            if apart or last.activation != "linear" or last.dropout or last.kind == "softmax":
-                self._append("identity")
+            if apart or last.activation != "linear" or last.is_closed:
+                self._append(LayerSpec("identity"))
             self.specs[-1].activation = name
         self._tap = Tap(len(self.specs), True)
 
@@ -194,7 +184,7 @@ class Architecture:
         if path.count(".") >= MAX_NESTING:
             raise ValueError(f"residual blocks may be nested {MAX_NESTING} deep")
         width = self.outputs
-        self._append("fork")
+        self._append(LayerSpec("fork"))
         for i, layer in enumerate(block.layers):
             self._add(layer, f"{path}.{i}")
         if self.outputs != width:
@@ -202,19 +192,4 @@ class Architecture:
                 f"the residual block at layer {path} must end at the width it starts from, "
                 f"{width}, but ends at {self.outputs}"
             )
-        self._append("join")
-
-    def _embed(self, layer: Embedding) -> dict[str, tuple[int, ...]]:
-        if self.specs:
-            raise ValueError("Embedding must be the first layer, since it reads category codes")
-        counts = dict(layer.categories)
-        if max(counts) >= self.inputs:
-            raise ValueError(
-                f"Embedding names column {max(counts)}, but there are {self.inputs} inputs"
-            )
-        outputs = self.inputs + len(counts) * (layer.width - 1)
-        self.outputs = integer("the width after Embedding", outputs, most=MAX_WIDTH // 16)
-        spec = self._append("embedding")
-        spec.levels = [counts.get(column, 0) for column in range(self.inputs)]
-        spec.embedding_width = layer.width
-        return {f"table{column}": (count, layer.width) for column, count in counts.items()}
+        self._append(LayerSpec("join"))

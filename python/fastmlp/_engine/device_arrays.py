@@ -22,7 +22,7 @@ def is_on_gpu(value: object) -> bool:
         return False
     try:
         return bool(locate(value)[0] == _CUDA)
-    except TypeError:  # Arrow's answer for a column that DLPack cannot describe
+    except (TypeError, BufferError):  # DLPack cannot describe it, as with Arrow's nulls or shards
         return False
 
 

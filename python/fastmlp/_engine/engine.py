@@ -1,19 +1,21 @@
-"""All the state of a network: the engine that holds its parameters, and what training keeps."""
+"""The engine: a network's parameters and training state in the core, and the way to reach them."""
 
+import math
 import os
 import threading
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastmlp import _core
 from fastmlp._base.arguments import integer
-from fastmlp._base.initialisers import INITIALISERS, default_initialiser
 from fastmlp._base.types import Floats
 from fastmlp._engine.architecture import Architecture
-from fastmlp._layers import Dense
+from fastmlp._engine.snapshots import OptimizerCounts, Snapshot, Tensors, TrainingRecord
+from fastmlp._layers import Site
 
 
 def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -25,24 +27,13 @@ def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}")
 
 
-def _fresh_seed() -> int:
-    return int.from_bytes(os.urandom(6), "little")
+class Engine:
+    """What `Network` and the estimators all stand on.
 
-
-class _OneAtATime:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        if not self._lock.acquire(blocking=False):
-            raise RuntimeError("the network is being fitted already: train a copy, or wait")
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
-
-
-class Model:
-    """Its parameters start at zero."""
+    Any thread may read an engine or predict with it at any time. Whatever changes its training
+    state goes through a `Trainer`, of which it has one at a time. A new engine's parameters are
+    zero until `initialise` draws them.
+    """
 
     def __init__(
         self, architecture: Architecture, dtype: DTypeLike, device: str, seed: int | None
@@ -52,65 +43,117 @@ class Model:
         self.architecture = architecture
         self.dtype = float_dtype(dtype)
         self.device = device
-        self.seed = integer("seed", _fresh_seed() if seed is None else seed, 0, 2**64 - 1)
+        self.seed_was_given = seed is not None
+        seed = int.from_bytes(os.urandom(6), "little") if seed is None else seed
+        self.seed = integer("seed", seed, 0, 2**64 - 1)
         precision = _core.float32 if self.dtype == np.float32 else _core.float64
-        self.engine = precision.Engine(architecture.inputs, architecture.specs, device, self.seed)
-        self.parameters = self.engine.flat("parameters")
+        specs = [tuple(vars(spec).values()) for spec in architecture.specs]
+        self.native = precision.Engine(architecture.inputs, specs, device, self.seed)
+        # For a plain array. It gives None for anything that needs converting or explaining.
+        self.try_predict = self.native.quick_predictor()
+        self.parameters = self.native.parameters()  # flat, with padding
         self.tensors = self.split(self.parameters)
-        self.layer_rates = architecture.layer_rates()
-        self.layer_decays = [1.0] * len(architecture.specs)  # factors on the weight decay
-        self.feature_names: tuple[str, ...] | None = None
-
-        self.epoch = 0
-        self.optimizer_kind: str | None = None
-        # While the parameters hold an average, the weights that training goes on from.
-        self.unaveraged: Floats | None = None
-        self.exclusive_fit = _OneAtATime()
+        self.record = TrainingRecord()
+        self.right_to_train = threading.Lock()
+        # Loops call `fit` again and again with the same settings, so the core's forms are kept.
         self.objectives: dict[object, _core.Objective] = {}
+        self.training_options: tuple[object, _core.TrainingOptions] | None = None
 
-    def split(self, flat: Floats) -> dict[str, Floats]:
+    @classmethod
+    def from_snapshot(cls, snapshot: Snapshot, device: str) -> Self:
+        engine = cls(snapshot.architecture, snapshot.dtype, device, snapshot.seed)
+        buffers = dict(snapshot.buffers)
+        engine.write(buffers.pop("parameters"))  # nobody else has it yet
+        flats = {name: engine.join(tensors) for name, tensors in buffers.items()}
+        engine.native.assign(flats, (snapshot.seed, snapshot.counts))
+        engine.record = replace(snapshot.record)
+        return engine
+
+    @property
+    def epoch(self) -> int:
+        return self.native.epoch
+
+    @property
+    def step(self) -> int:
+        return self.native.step
+
+    def epochs_with(self, optimizer_kind: str) -> int:
+        """The epochs that count for that kind of optimizer: another kind starts afresh."""
+        return self.native.epoch if self.native.optimizer_kind == optimizer_kind else 0
+
+    def initialise(self) -> Self:
+        architecture, random = self.architecture, np.random.default_rng(self.seed)
+        for node in architecture.nodes:
+            tensors = {name: self.tensors[node.key(name)] for name in node.tensors}
+            for name, tensor in node.tensors.items():
+                if tensor.fill:
+                    tensors[name][...] = tensor.fill
+            is_first = bool(architecture.dense) and node is architecture.dense[0]
+            if tensors:
+                site = Site(random, architecture.activating(node).activation, is_first)
+                node.layer.draw(tensors, site)
+        return self
+
+    def split(self, flat: Floats) -> Tensors:
         """Views of the tensors in a flat buffer, without its padding."""
-        return self._by_key(
-            flat[start : start + rows * stride].reshape(rows, stride)[:, :cols]
-            for _, _, start, rows, cols, stride in self.engine.tensors()
-        )
-
-    def snapshot(self, *buffers: str) -> tuple[int, list[dict[str, Floats]]]:
-        """The step count, and copies of these buffers' tensors from between the same two steps."""
-        step, copies = self.engine.snapshot(buffers)
-        return step, list(map(self._by_key, copies))
-
-    def _by_key(self, matrices: Iterable[Floats]) -> dict[str, Floats]:
-        nodes = {node.spec_index: node for node in self.architecture.nodes if node.shapes}
         tensors = {}
-        for (spec_index, name, *_), matrix in zip(self.engine.tensors(), matrices, strict=True):
-            node = nodes[spec_index]
-            tensors[node.key(name)] = matrix if len(node.shapes[name]) == 2 else matrix[0]
+        for (key, tensor), (start, rows, cols, stride) in zip(
+            self.architecture.tensors.items(), self.native.tensors(), strict=True
+        ):
+            matrix = flat[start : start + rows * stride].reshape(rows, stride)[:, :cols]
+            tensors[key] = matrix if len(tensor.shape) == 2 else matrix[0]
         return tensors
 
-    def of_dense(self, tensors: dict[str, Floats], name: str) -> list[Floats]:
+    def join(self, tensors: Mapping[str, Floats]) -> Floats:
+        """A new flat buffer that holds these tensors."""
+        flat = np.zeros(self.parameters.shape, self.dtype)
+        for key, view in self.split(flat).items():
+            view[...] = tensors[key]
+        return flat
+
+    def write(self, tensors: Mapping[str, Any]) -> Self:
+        """Copies values into some of the parameters, as a caller does through their views."""
+        for key, values in tensors.items():
+            self.tensors[key][...] = values
+        return self
+
+    def of_dense(self, tensors: Tensors, name: str) -> list[Floats]:
         return [tensors[node.key(name)] for node in self.architecture.dense]
 
-    def initialise(self) -> None:
-        random = np.random.default_rng(self.seed)
-        architecture = self.architecture
-        for node in architecture.nodes:
-            for name, shape in node.shapes.items():
-                tensor = self.tensors[node.key(name)]
-                if name == "weight" and isinstance(node.layer, Dense):
-                    init = node.layer.init or default_initialiser(
-                        architecture.activating(node).activation, node is architecture.dense[0]
-                    )
-                    tensor[...] = INITIALISERS[init](random, node.inputs, node.outputs)
-                    if init == "sine":  # without phases, the network would start out odd
-                        self.tensors[node.key("bias")][:] = random.uniform(-np.pi, np.pi, shape[1])
-                elif name.startswith("table"):
-                    tensor[...] = random.standard_normal(shape, np.float32) / shape[1] ** 0.5
-                elif name in ("scale", "variance"):
-                    tensor[...] = 1
+    def snapshot(self, with_optimizer: bool = True) -> Snapshot:
+        """A copy, taken between two steps if another thread is training."""
+        counts, packed = self.native.snapshot(with_optimizer)
+        buffers = {name: self._unpack(cells) for name, cells in packed.items()}
+        record = replace(self.record)
+        if not with_optimizer:
+            record.optimizer = record.fit = None
+        return Snapshot(
+            self.architecture, self.dtype, self.seed, OptimizerCounts(*counts), buffers, record
+        )
 
-    def reset_optimizer(self) -> None:
-        self.engine.reset_optimizer()
-        self.epoch = 0
-        self.optimizer_kind = None
-        self.unaveraged = None
+    def _unpack(self, cells: Floats) -> Tensors:
+        tensors, start = {}, 0
+        for key, tensor in self.architecture.tensors.items():
+            size = math.prod(tensor.shape)
+            tensors[key] = cells[start : start + size].reshape(tensor.shape)
+            start += size
+        return tensors
+
+    def part(self, layers: range) -> "Engine":
+        """A copy of a run of the layers with their parameters, and with no optimizer state."""
+        whole, snapshot = self.architecture, self.snapshot(with_optimizer=False)
+        architecture = Architecture(
+            whole.top[layers.start].inputs, whole.layers[layers.start : layers.stop]
+        )
+        values = [
+            tensor
+            for key, tensor in snapshot.buffers["parameters"].items()
+            if int(key.split(".")[1]) in layers
+        ]
+        part = Engine(architecture, self.dtype, self.device, self.seed)
+        part.write(dict(zip(architecture.tensors, values, strict=True)))
+        if layers.start == 0:
+            part.record.input_names = self.record.input_names
+        if layers.stop == len(whole.layers):
+            part.record.target_names, part.record.loss = self.record.target_names, self.record.loss
+        return part

@@ -1,23 +1,42 @@
-"""What a network computes from inputs alone, into arrays that are allocated here."""
+"""What an engine computes from inputs alone, into arrays that are allocated here."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastmlp import _core
-from fastmlp._base.types import Floats, Inputs, TableLike
-from fastmlp._data.arrays import as_dense_inputs, cell_error, input_error, within_reach
+from fastmlp._base.types import Floats, Inputs, Numbers
 from fastmlp._engine.architecture import Tap
 from fastmlp._engine.device_arrays import DeviceArray
-from fastmlp._engine.engine import Model
+from fastmlp._engine.engine import Engine
+from fastmlp._engine.errors import Culprit, call_core
 
 
-def _empty(model: Model, X: Inputs, width: int) -> Floats:
+def input_culprit(engine: Engine, name: str, X: Inputs, column: int) -> Culprit:
+    count = engine.architecture.code_counts.get(column, 0)
+    return Culprit(name, X, column, f"category codes from 0 to {count - 1} in this column")
+
+
+class _Query(NamedTuple):
+    engine: Engine
+    X: Inputs
+    vectors: Any = None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.engine.dtype
+
+    def culprit(self, array: int, column: int) -> Culprit:
+        if array == 0:
+            return input_culprit(self.engine, "X", self.X, column)
+        return Culprit("v", self.vectors, column, "finite numbers")
+
+
+def _empty(engine: Engine, X: Inputs, width: int) -> Floats:
     """Room for a result with a row for each of X's, on X's side of the bus."""
     if isinstance(X, DeviceArray):
-        return cast(Floats, X.sibling((len(X), width), model.dtype))
-    return np.empty((X.shape[0], width), model.dtype)
+        return cast(Floats, X.sibling((len(X), width), engine.dtype))
+    return np.empty((X.shape[0], width), engine.dtype)
 
 
 def delivered(result: Floats, one_row: bool) -> Floats:
@@ -27,61 +46,43 @@ def delivered(result: Floats, one_row: bool) -> Floats:
     return cast(Floats, result.export()) if isinstance(result, DeviceArray) else result
 
 
-def _fill(model: Model, X: Inputs, taps: list[tuple[int, bool, Floats]]) -> None:
-    try:
-        model.engine.trace(X, taps)
-    except _core.InvalidCell as fault:
-        raise input_error(model, X, fault.args[1:]) from None
-
-
-def predict(model: Model, X: Inputs, out: Floats | None = None) -> Floats:
-    architecture = model.architecture
+def predict(engine: Engine, X: Inputs, out: Floats | None = None) -> Floats:
+    architecture = engine.architecture
     if out is None:
-        out = _empty(model, X, architecture.outputs)
+        out = _empty(engine, X, architecture.outputs)
     elif isinstance(out, DeviceArray):
         if isinstance(X, DeviceArray) and np.may_share_memory(X.layout, out.layout):
             raise ValueError("on a GPU, out must not overlap X")
-    elif model.device != "cpu" or np.may_share_memory(X[0] if isinstance(X, tuple) else X, out):
-        out[...] = predict(model, X)
+    elif engine.device != "cpu" or np.may_share_memory(X[0] if isinstance(X, tuple) else X, out):
+        out[...] = predict(engine, X)
         return out
-    _fill(model, X, [(len(architecture.specs), True, out)])
+    call_core(_Query(engine, X), engine.native.trace, X, [(len(architecture.specs), True, out)])
     return out
 
 
-def tap_values(model: Model, X: Inputs, taps: Sequence[tuple[Tap, int]]) -> list[Floats]:
+def tap_values(engine: Engine, X: Inputs, taps: Sequence[tuple[Tap, int]]) -> list[Floats]:
     """The values at each (tap, width), from one pass."""
-    arrays = [_empty(model, X, width) for _, width in taps]
+    arrays = [_empty(engine, X, width) for _, width in taps]
     order = sorted(range(len(taps)), key=lambda i: taps[i][0])
-    _fill(model, X, [(*taps[i][0], arrays[i]) for i in order])
+    call_core(_Query(engine, X), engine.native.trace, X, [(*taps[i][0], arrays[i]) for i in order])
     return arrays
 
 
-def jacobian(model: Model, X: TableLike) -> Floats:
-    X, one_row = as_dense_inputs(model, X, "jacobian")
-    inputs, outputs = model.architecture.inputs, model.architecture.outputs
-    out = _empty(model, X, outputs * inputs)
-    try:
-        model.engine.jacobian(X, out)
-    except _core.InvalidCell as fault:
-        raise input_error(model, X, fault.args[1:]) from None
-    return delivered(out.reshape(len(X), outputs, inputs), one_row)
+def logits(engine: Engine, X: Inputs) -> Floats:
+    """What enters the output activation."""
+    last = engine.architecture.top[-1]
+    return tap_values(engine, X, [(last.z, last.outputs)])[0]
 
 
-def jacobian_product(model: Model, X: TableLike, vectors: TableLike, backward: bool) -> Floats:
-    X, one_row = as_dense_inputs(model, X, "vjp" if backward else "jvp")
-    given, result = model.architecture.inputs, model.architecture.outputs
-    if backward:
-        given, result = result, given
-    vectors = within_reach(model, "v", vectors)
-    if vectors.shape == (given,):
-        vectors = np.broadcast_to(vectors, (len(X), given))
-    elif vectors.shape != (len(X), given):
-        raise ValueError(f"v must have shape {(len(X), given)} or {(given,)}, got {vectors.shape}")
-    out = _empty(model, X, result)
-    try:
-        model.engine.jacobian_product(X, vectors, backward, out)
-    except _core.InvalidCell as fault:
-        if fault.args[0] == 0:
-            raise input_error(model, X, fault.args[1:]) from None
-        raise cell_error(model, "v", vectors, fault.args[1:], "finite numbers") from None
-    return delivered(out, one_row)
+def jacobian(engine: Engine, X: Numbers) -> Floats:
+    inputs, outputs = engine.architecture.inputs, engine.architecture.outputs
+    out = _empty(engine, X, outputs * inputs)
+    call_core(_Query(engine, X), engine.native.jacobian, X, out)
+    return out.reshape(len(X), outputs, inputs)
+
+
+def jacobian_product(engine: Engine, X: Numbers, vectors: Numbers, backward: bool) -> Floats:
+    architecture = engine.architecture
+    out = _empty(engine, X, architecture.inputs if backward else architecture.outputs)
+    call_core(_Query(engine, X, vectors), engine.native.jacobian_product, X, vectors, backward, out)
+    return out

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastmlp._base.types import Floats, Numbers, SparseRows
-from fastmlp._data.arrays import take_rows
-from fastmlp._data.dataset import Examples
+from fastmlp._base.plotting import subplots
+from fastmlp._base.types import Floats, Numbers
+from fastmlp._data.scales import sample, unscaled_inputs
 from fastmlp._engine.architecture import Architecture, Node
-from fastmlp._engine.engine import Model
+from fastmlp._engine.engine import Engine
 from fastmlp._engine.inference import tap_values
-from fastmlp._layers import BatchNorm, Embedding, LayerNorm
+from fastmlp._engine.subset import Subset
+from fastmlp._layers import BatchNorm, LayerNorm
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,8 +33,8 @@ class LayerHealth(NamedTuple):
     layer: str  # its path, as in `summary()`
     activation: str
     gradient: float  # the root mean square of its weights' gradient
-    dead: float  # the share of units that no row activates
-    saturated: float  # the share of units that are on a flat end for nearly every row
+    dead: float  # the fraction of units that no row activates
+    saturated: float  # the fraction of units that are on a flat end for nearly every row
     duplicates: int  # units that repeat another one
 
 
@@ -45,7 +46,17 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """A row of figures for each dense layer, and findings. A healthy network has no findings."""
+    """What `Network.diagnose` has measured and found.
+
+    Attributes
+    ----------
+    layers : list of named tuples
+        For each dense layer: its `layer` path, its `activation`, the root mean square of its
+        weights' `gradient`, the fractions of `dead` and of `saturated` units, and its `duplicates`.
+    findings : list of named tuples
+        For each thing that would hamper training: its `kind`, the `problem` and a `remedy`.
+        A healthy network has none.
+    """
 
     layers: list[LayerHealth]
     findings: list[Finding]
@@ -60,39 +71,51 @@ class Diagnosis:
         return "\n".join([*lines, "", *(notes or ["Nothing found."])])
 
     def plot(self) -> "Figure":
-        """Draws each layer's gradient, and its dead and saturated units."""
-        from fastmlp._inspect.plots import plot_diagnosis
+        """Draw each layer's gradient, and its dead and saturated units.
 
-        return plot_diagnosis(self)
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure.
+        """
+        layers = self.layers
+        figure, (top, bottom) = subplots(2, sharex=True)
+        x, gradients = np.arange(len(layers)), [h.gradient for h in layers]
+        top.plot(x, gradients, marker="o")
+        top.set(
+            ylabel="gradient (root mean square)",
+            yscale="log" if max(gradients) > 0 else "linear",
+            title=", ".join(f.kind.replace("_", " ") for f in self.findings) or "nothing found",
+        )
+        bottom.bar(x - 0.2, [h.dead for h in layers], 0.4, label="dead")
+        bottom.bar(x + 0.2, [h.saturated for h in layers], 0.4, label="saturated")
+        bottom.set(xlabel="layer", ylabel="fraction of units", ylim=(0, 1))
+        bottom.set_xticks(x, [h.layer for h in layers])
+        bottom.yaxis.set_major_formatter("{x:.0%}")
+        bottom.legend(frameon=False)
+        return figure
 
 
-def diagnose(examples: Examples) -> Diagnosis:
-    model, architecture = examples.model, examples.model.architecture
+def diagnose(data: Subset) -> Diagnosis:
+    engine, architecture = data.engine, data.engine.architecture
     if not architecture.dense:
         raise ValueError("diagnose needs a network with a dense layer")
-    examples.check()
-    if not isinstance(examples.X, SparseRows):
-        examples = replace(examples, X=np.asarray(examples.X))  # it may be on a GPU
-    if examples.rows > _MOST_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(examples.rows, _MOST_ROWS, replace=False))
-        examples = replace(examples, X=take_rows(examples.X, rows), y=examples.y[rows])
+    data.check()
+    data = sample(data, _MOST_ROWS)
+
     # Batch norm's running statistics say nothing about a network that has not been trained yet.
-    untrained_norm = not model.epoch and any(
+    untrained_norm = not engine.epoch and any(
         isinstance(n.layer, BatchNorm) for n in architecture.nodes
     )
-    gradients = model.split(examples.loss_and_gradient(training=untrained_norm)[1])
+    gradients = engine.split(data.loss_and_gradient(training=untrained_norm)[1])
     with np.errstate(all="ignore"):
         layers = [
-            _measure(model, node, shares, gradients[node.key("weight")].astype(np.float64))
-            for node, shares in zip(architecture.dense, _flat_shares(examples), strict=True)
+            _measure(engine, node, fractions, gradients[node.key("weight")].astype(np.float64))
+            for node, fractions in zip(architecture.dense, _flat_fractions(data), strict=True)
         ]
-        learning = [
-            h
-            for h, n in zip(layers, architecture.dense, strict=True)
-            if model.layer_rates[n.spec_index]
-        ]
+        learning = [h for h, n in zip(layers, architecture.dense, strict=True) if not n.is_frozen]
         findings = [
-            *_unscaled_inputs(examples),
+            *_scale_findings(data),
             *_gradient_findings(learning),
             *_unit_findings(layers[:-1]),
             *_linearity(architecture),
@@ -100,25 +123,27 @@ def diagnose(examples: Examples) -> Diagnosis:
     return Diagnosis(layers, findings)
 
 
-def _flat_shares(examples: Examples) -> list[Floats]:
-    """For each dense layer's units, the share of rows that put them where they have no slope."""
-    model, rows = examples.model, np.arange(examples.rows)
-    nodes = [model.architecture.activating(node) for node in model.architecture.dense]
+def _flat_fractions(data: Subset) -> list[Floats]:
+    """For each dense layer's units, the fraction of rows that put them on a flat end."""
+    engine, rows = data.engine, np.arange(data.rows)
+    nodes = [engine.architecture.activating(node) for node in engine.architecture.dense]
     counts = [np.zeros(node.outputs) for node in nodes]
     parts = math.ceil(len(rows) * sum(map(len, counts)) / _MOST_CELLS)
     for part in np.array_split(rows, parts):
-        values = tap_values(model, take_rows(examples.X, part), [(n.a, n.outputs) for n in nodes])
+        values = tap_values(engine, data.only(part).inputs(), [(n.a, n.outputs) for n in nodes])
         for node, count, a in zip(nodes, counts, values, strict=True):
             if node.activation in _IS_FLAT:
                 count += _IS_FLAT[node.activation](a).sum(axis=0)
     return [count / len(rows) for count in counts]
 
 
-def _measure(model: Model, node: Node, flat_shares: Floats, gradient: Floats) -> LayerHealth:
-    name = model.architecture.activating(node).activation
-    dead = name == "relu" and flat_shares == 1
-    saturated = name != "relu" and flat_shares > 0.9
-    units = np.column_stack([model.tensors[node.key("weight")].T, model.tensors[node.key("bias")]])
+def _measure(engine: Engine, node: Node, flat_fractions: Floats, gradient: Floats) -> LayerHealth:
+    name = engine.architecture.activating(node).activation
+    dead = name == "relu" and flat_fractions == 1
+    saturated = name != "relu" and flat_fractions > 0.9
+    units = np.column_stack(
+        [engine.tensors[node.key("weight")].T, engine.tensors[node.key("bias")]]
+    )
     distinct = len({unit.tobytes() for unit in units + 0.0})
     size = float(np.sqrt(np.mean(gradient**2)))
     return LayerHealth(
@@ -131,24 +156,10 @@ def _measure(model: Model, node: Node, flat_shares: Floats, gradient: Floats) ->
     )
 
 
-def _unscaled_inputs(examples: Examples) -> Iterator[Finding]:
-    X, layers = examples.X, examples.model.architecture.layers
-    codes = dict(layers[0].categories) if isinstance(layers[0], Embedding) else {}
-    if isinstance(layers[bool(codes)], BatchNorm):
-        return
-    if isinstance(X, SparseRows):
-        counts = np.maximum(np.bincount(X.columns), 1)
-        sizes = np.sqrt(np.bincount(X.columns, X.values.astype(np.float64) ** 2) / counts)
-    else:
-        sizes = np.sqrt(np.mean(X.astype(np.float64) ** 2, axis=0))
-    sizes[list(codes)] = 0
-    if sizes.size and not 1e-3 <= (largest := sizes.max()) <= 20 and largest > 0:
-        yield Finding(
-            "unscaled_inputs",
-            f"The inputs are not scaled: column {sizes.argmax()}, the largest, has a typical size "
-            f"of {largest:.3g}, where the weights are drawn for about 1.",
-            "Subtract each column's mean and divide by its standard deviation.",
-        )
+def _scale_findings(data: Subset) -> Iterator[Finding]:
+    if problem := unscaled_inputs(data):
+        remedy = "Subtract each column's mean and divide by its standard deviation."
+        yield Finding("unscaled_inputs", problem, remedy)
 
 
 def _gradient_findings(layers: list[LayerHealth]) -> Iterator[Finding]:
@@ -187,7 +198,7 @@ def _unit_findings(hidden: list[LayerHealth]) -> Iterator[Finding]:
         yield Finding(
             "saturated_units",
             f"In {names(flat)}, up to {max(h.saturated for h in flat):.0%} of the units are "
-            "saturated, where their slope is nearly zero.",
+            "saturated, where their derivative is nearly zero.",
             "Scale the inputs, start from smaller weights, or use relu.",
         )
     # Weight decay takes dead units to zero, and that makes them alike without any harm.

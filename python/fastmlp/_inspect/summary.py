@@ -1,37 +1,33 @@
 """A network as a table of text."""
 
-from fastmlp._engine.architecture import STATISTICS, Node
-from fastmlp._engine.engine import Model
-from fastmlp._layers import Activation, Dense, Dropout
+import html
+
+from fastmlp._engine.architecture import Node
+from fastmlp._engine.engine import Engine
 
 
 class Summary(str):
-    """Text that shows as itself at a prompt."""
+    """Text that shows as itself at a prompt and in a notebook."""
 
     def __repr__(self) -> str:
         return str(self)
 
-
-def title(node: Node) -> str:
-    layer, kind = node.layer, type(node.layer).__name__
-    if isinstance(layer, Dense | Activation):
-        return f"{kind} ({node.activation})"
-    return f"{kind} ({layer.rate:g})" if isinstance(layer, Dropout) else kind
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self)}</pre>"
 
 
 def _row(node: Node) -> tuple[str, ...]:
     shapes = ", ".join(
-        f"{name} {'×'.join(map(str, shape))}"
-        for name, shape in node.shapes.items()
-        if name not in STATISTICS
+        f"{name} {'×'.join(map(str, tensor.shape))}"
+        for name, tensor in node.tensors.items()
+        if tensor.role == "learned"
     )
-    name = "  " * node.path.count(".") + title(node)
-    frozen = " [frozen]" if getattr(node.layer, "frozen", False) else ""
-    return node.path, name + frozen, shapes, str(node.outputs), f"{node.n_parameters:,}"
+    name = "  " * node.path.count(".") + node.layer.title() + " [frozen]" * node.is_frozen
+    return node.path, name, shapes, str(node.outputs), f"{node.n_parameters:,}"
 
 
-def summarise(model: Model) -> Summary:
-    architecture = model.architecture
+def summarise(engine: Engine) -> Summary:
+    architecture = engine.architecture
     nodes = sorted(architecture.nodes, key=lambda node: [int(i) for i in node.path.split(".")])
     rows = [
         ("#", "Layer", "Shapes", "Outputs", "Parameters"),
@@ -51,4 +47,4 @@ def summarise(model: Model) -> Summary:
     others = architecture.n_parameters - weights - biases
     counts = f"{weights:,} weights, {biases:,} biases" + (f", {others:,} others" if others else "")
     total = f"{len(dense)}-layer network, {architecture.n_parameters:,} parameters ({counts})"
-    return Summary("\n".join([*lines, f"{total}, {model.dtype} on {model.device}"]))
+    return Summary("\n".join([*lines, f"{total}, {engine.dtype} on {engine.device}"]))

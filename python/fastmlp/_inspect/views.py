@@ -43,7 +43,13 @@ class ParameterList(list[Floats]):
 
 
 class LayerTrace(NamedTuple):
-    """A layer's values before its activation (`z`) and after it (`a`)."""
+    """A layer's values, from `Network.trace`.
+
+    Attributes
+    ----------
+    z, a : ndarray of shape (rows, width)
+        Before its activation, and after it.
+    """
 
     z: Floats
     a: Floats
@@ -51,9 +57,19 @@ class LayerTrace(NamedTuple):
 
 @dataclass(frozen=True)
 class Gradients:
-    """A loss and its gradient. Frozen layers and running statistics have zeros."""
+    """A loss and its gradient, from `Network.gradients`.
+
+    Attributes
+    ----------
+    loss : float
+        The mean loss, with the penalty.
+    weights, biases : list of ndarray
+        Shaped like the network's.
+    parameters : dict of str to ndarray
+        Named as in `Network.parameters`. Frozen layers and running statistics have zeros.
+    """
 
     loss: float
     weights: list[Floats]
     biases: list[Floats]
-    parameters: dict[str, Floats]  # of every layer, named as in `Network.parameters`
+    parameters: dict[str, Floats]

@@ -1,12 +1,16 @@
 """Copies of models that were trained elsewhere. Whatever cannot be carried over is an error."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastmlp._base.types import Floats
 from fastmlp._engine.architecture import Architecture
-from fastmlp._engine.engine import Model
+from fastmlp._engine.engine import Engine
+from fastmlp._engine.inference import predict
 from fastmlp._layers import Activation, BatchNorm, Dense, Dropout, Layer, LayerNorm, activation_name
 
 # Class name: our activation, and the settings under which it is the same function.
@@ -77,7 +81,7 @@ def _from_torch_leaf(path: str, module: Any) -> tuple[Layer | None, dict[str, An
     return None, {}
 
 
-def model_from_torch(module: Any, device: str) -> Model:
+def engine_from_torch(module: Any, device: str) -> Engine:
     import torch
 
     if not isinstance(module, torch.nn.Module):
@@ -104,10 +108,28 @@ def model_from_torch(module: Any, device: str) -> Model:
     double = any(value.dtype == torch.float64 for value in values.values())
     architecture = Architecture(len(next(iter(values.values()))), layers)
     arrays = {key: value.double().numpy() for key, value in values.items()}
-    return _holding(Model(architecture, "float64" if double else "float32", device, None), arrays)
+    engine = _holding(
+        Engine(architecture, "float64" if double else "float32", device, None), arrays
+    )
+    like = next(module.parameters(), None)
+    like = next(iter(values.values())) if like is None else like
+    _compare(engine, partial(_run_torch, module, like), torch.finfo(like.dtype).eps)
+    return engine
 
 
-def model_from_sklearn(estimator: Any, device: str) -> Model:
+def _run_torch(module: Any, like: Any, X: Floats) -> Any:
+    import torch
+
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        with torch.no_grad():
+            return module.eval()(torch.from_numpy(X).to(like)).double().cpu().numpy()
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def engine_from_sklearn(estimator: Any, device: str) -> Engine:
     if not (hasattr(estimator, "hidden_layer_sizes") and hasattr(estimator, "coefs_")):
         raise TypeError(
             f"estimator must be a fitted MLPClassifier or MLPRegressor, got {estimator!r:.80}"
@@ -117,20 +139,54 @@ def model_from_sklearn(estimator: Any, device: str) -> Model:
         Dense(w.shape[1], activation_name("activation", estimator.activation)) for w in weights[:-1]
     ]
     layers.append(Dense(weights[-1].shape[1], estimator.out_activation_))
-    model = Model(Architecture(len(weights[0]), layers), weights[0].dtype, device, None)
+    engine = Engine(Architecture(len(weights[0]), layers), weights[0].dtype, device, None)
     if hasattr(estimator, "feature_names_in_"):
-        model.feature_names = tuple(estimator.feature_names_in_)
+        engine.record.input_names = tuple(estimator.feature_names_in_)
     arrays = {f"layers.{i}.weight": weight for i, weight in enumerate(weights)}
-    return _holding(model, arrays | {f"layers.{i}.bias": bias for i, bias in enumerate(biases)})
+    _holding(engine, arrays | {f"layers.{i}.bias": bias for i, bias in enumerate(biases)})
+    _compare(engine, partial(_run_sklearn, estimator), np.finfo(engine.dtype).eps)
+    return engine
 
 
-def _holding(model: Model, arrays: dict[str, Any]) -> Model:
-    for key, tensor in model.tensors.items():
+def _run_sklearn(estimator: Any, X: Floats) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        if not hasattr(estimator, "predict_proba"):
+            return estimator.predict(X).reshape(len(X), -1)
+        probabilities = estimator.predict_proba(X)
+    return probabilities[:, 1:] if estimator.coefs_[-1].shape[1] == 1 else probabilities
+
+
+def _holding(engine: Engine, arrays: dict[str, Any]) -> Engine:
+    for key, tensor in engine.architecture.tensors.items():
         array = arrays.get(key)
         if array is not None and np.shape(array) != tensor.shape:
             raise ValueError(
                 f"cannot carry over {key}: the layers before it call for the shape {tensor.shape}, "
                 f"got {np.shape(array)}"
             )
-        tensor[...] = key.endswith("scale") if array is None else array
-    return model
+        if array is not None and not np.isfinite(array).all():
+            raise ValueError(f"cannot carry over {key}: it holds NaN or infinity")
+        engine.tensors[key][...] = tensor.fill if array is None else array
+    return engine
+
+
+def _compare(engine: Engine, source: Callable[[Floats], Floats], epsilon: Any) -> None:
+    """A model can compute more than its layers show, so the copy is tried on probe rows."""
+    random = np.random.default_rng(0)
+    tolerance = min(float(epsilon) ** 0.5 * 3, 0.1)
+    for scale in (0.01, 1, 30):
+        X = (scale * random.standard_normal((32, engine.architecture.inputs))).astype(engine.dtype)
+        with np.errstate(all="ignore"):
+            theirs, ours = source(X), predict(engine, X)
+            ours = ours[:, : theirs.shape[-1]]  # a source may leave out variances, or a lone class
+            if theirs.shape != ours.shape:
+                raise ValueError(f"the model gives the shape {theirs.shape}, not {ours.shape}")
+            errors = np.nan_to_num(abs(ours - theirs), nan=0.0, posinf=0.0).max(axis=1, initial=0)
+            size = abs(ours[np.isfinite(ours)]).max(initial=0)
+        # Rounding may tip a few rows across a steep place, so most rows must differ, or one by far.
+        if np.median(errors) > tolerance * size or errors.max() > 30 * tolerance * size:
+            raise ValueError(
+                f"cannot carry over the model: on probe rows, its outputs differ from those of its "
+                f"layers by up to {errors.max():.3g}. A hook or a replaced method may change them"
+            )

@@ -1,35 +1,28 @@
-"""A network as a JSON description and named tensors: what files, pickles and copies hold."""
+"""A snapshot as a JSON description and named tensors: what files and pickles hold."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmlp import _layers
-from fastmlp._base.arguments import choice, integer
-from fastmlp._base.types import Numbers
-from fastmlp._engine.architecture import MAX_NESTING, Architecture
-from fastmlp._engine.engine import Model, float_dtype
+from fastmlp._base.arguments import choice, flag, integer
+from fastmlp._base.descriptions import describe, rebuild
+from fastmlp._base.types import Names, Numbers
+from fastmlp._engine.architecture import Architecture
+from fastmlp._engine.engine import float_dtype
+from fastmlp._engine.snapshots import (
+    UNTRAINED,
+    FitState,
+    OptimizerCounts,
+    Snapshot,
+    Tensors,
+    TrainingRecord,
+)
+from fastmlp._layers import rebuild_layer
+from fastmlp._losses import LOSS_TYPES, CustomLoss, UnsavedLoss
+from fastmlp._optimizers import OPTIMIZER_TYPES
 
-FORMAT_VERSION = 1
-
-_LAYER_TYPES: dict[str, Any] = {
-    "dense": _layers.Dense,
-    "activation": _layers.Activation,
-    "dropout": _layers.Dropout,
-    "layer_norm": _layers.LayerNorm,
-    "batch_norm": _layers.BatchNorm,
-    "residual": _layers.Residual,
-    "embedding": _layers.Embedding,
-    "column_curves": _layers.ColumnCurves,
-}
-_MOMENTS = {
-    "sgd": ["moment1"],
-    "adam": ["moment1", "moment2"],
-    "adamw": ["moment1", "moment2"],
-    "lbfgs": [],
-}
+FORMAT_VERSION = 2
 
 
 class State(NamedTuple):
@@ -37,59 +30,50 @@ class State(NamedTuple):
     tensors: Mapping[str, Numbers]
 
 
-def _describe(layer: Any) -> dict[str, Any]:
-    name, kind = next(item for item in _LAYER_TYPES.items() if isinstance(layer, item[1]))
-    if kind is _layers.Residual:
-        return {"type": name, "layers": [_describe(inner) for inner in layer.layers]}
-    return {"type": name} | {field.name: getattr(layer, field.name) for field in fields(kind)}
+def _prefix(buffer: str) -> str:
+    return "" if buffer == "parameters" else f"{buffer}."
 
 
-def _rebuild(description: dict[str, Any], nesting: int = 0) -> _layers.Layer:
-    settings = dict(description)
-    kind = _LAYER_TYPES[choice("a layer's type", settings.pop("type"), _LAYER_TYPES)]
-    if kind is _layers.Residual:
-        integer("the nesting of residual blocks", nesting, 0, MAX_NESTING)
-        settings["layers"] = [_rebuild(inner, nesting + 1) for inner in settings["layers"]]
-    layer: _layers.Layer = kind(**settings)
-    return layer
-
-
-def _stores(optimizer: dict[str, Any] | None) -> list[str]:
-    """The buffers beside the parameters that an optimizer's state has."""
-    if optimizer is None:
-        return []
-    kind = choice("the optimizer's kind", optimizer["kind"], _MOMENTS)
-    return _MOMENTS[kind] + ["unaveraged"] * bool(optimizer["averaged"])
-
-
-def capture(model: Model, with_optimizer: bool) -> State:
-    """A copy, taken between two steps if another thread is training."""
-    optimizer, unaveraged = None, model.unaveraged
-    if with_optimizer and model.optimizer_kind:
-        averaged = unaveraged is not None and np.array_equal(
-            model.engine.flat("average"), model.parameters
-        )
-        optimizer = {"kind": model.optimizer_kind, "epoch": model.epoch, "averaged": averaged}
-    names = [name for name in _stores(optimizer) if name != "unaveraged"]
-    step, (tensors, *moments) = model.snapshot("parameters", *names)
-    stores = dict(zip(names, moments, strict=True))
-    if optimizer:
-        optimizer["step"] = step
-        if optimizer["averaged"] and unaveraged is not None:
-            stores["unaveraged"] = {k: view.copy() for k, view in model.split(unaveraged).items()}
-    for store, copies in stores.items():
-        tensors |= {f"{store}.{key}": tensor for key, tensor in copies.items()}
+def as_state(snapshot: Snapshot) -> State:
+    architecture, dtype, seed, counts, buffers, record = snapshot
+    _check_values(buffers["parameters"])
+    loss, fit = UnsavedLoss() if isinstance(record.loss, CustomLoss) else record.loss, record.fit
     description = {
         "version": FORMAT_VERSION,
         "kind": "network",
-        "inputs": model.architecture.inputs,
-        "layers": [_describe(layer) for layer in model.architecture.layers],
-        "dtype": model.dtype.name,
-        "seed": model.seed,
-        "feature_names": model.feature_names,
-        "optimizer": optimizer,
+        "inputs": architecture.inputs,
+        "layers": [layer.describe() for layer in architecture.layers],
+        "dtype": dtype.name,
+        "seed": seed,
+        "feature_names": record.input_names,
+        "target_names": record.target_names,
+        "last_loss": loss and describe(loss, LOSS_TYPES),
+        "last_optimizer": record.optimizer and describe(record.optimizer, OPTIMIZER_TYPES),
+        "optimizer": _describe_counts(architecture, counts) if counts.kind else None,
+        "fit": fit and {"epoch": fit.epoch, "values": fit.values, "vectors": list(fit.vectors)},
+    }
+    if fit:
+        buffers = buffers | {f"fit.{name}": vector for name, vector in fit.vectors.items()}
+    tensors = {
+        _prefix(buffer) + key: np.ascontiguousarray(tensor)
+        for buffer, held in buffers.items()
+        for key, tensor in held.items()
     }
     return State(description, tensors)
+
+
+def _describe_counts(architecture: Architecture, counts: OptimizerCounts) -> dict[str, Any]:
+    return {
+        "kind": counts.kind,
+        "step": counts.step,
+        "epoch": counts.epoch,
+        "averaged": counts.shows_average,
+        "layer_steps": {
+            node.path: counts.layer_steps[node.spec_index]
+            for node in architecture.nodes
+            if node.tensors
+        },
+    }
 
 
 def check_version(description: dict[str, Any]) -> None:
@@ -100,9 +84,66 @@ def check_version(description: dict[str, Any]) -> None:
         )
 
 
-def check_tensors(
-    tensors: Mapping[str, Numbers], shapes: Mapping[str, tuple[int, ...]], dtype: np.dtype[Any]
-) -> None:
+def as_snapshot(state: State) -> Snapshot:
+    """Checks the description against the tensors, before any network is allocated."""
+    check_version(state.description)
+    architecture = Architecture(
+        state.description["inputs"], map(rebuild_layer, state.description["layers"])
+    )
+    if state.description["version"] == 1:
+        state = _from_version_1(state, architecture)
+    description, tensors = state
+    dtype = float_dtype(choice("dtype", description["dtype"], ("float32", "float64")))
+    counts, fit = _rebuild_counts(architecture, description["optimizer"]), description["fit"]
+
+    vectors = {name: f"fit.{name}" for name in (fit["vectors"] if fit else ())}
+    names = ["parameters", *counts.buffers]
+    stored = _sorted_into([*names, *vectors.values()], tensors, architecture, dtype)
+    _check_values(stored["parameters"])
+
+    loss, optimizer = description["last_loss"], description["last_optimizer"]
+    record = TrainingRecord(
+        _names("feature_names", description["feature_names"], architecture.inputs),
+        _names("target_names", description["target_names"]),
+        rebuild("the loss", loss, LOSS_TYPES) if loss else None,
+        rebuild("the optimizer", optimizer, OPTIMIZER_TYPES) if optimizer else None,
+    )
+    if fit:
+        held = {name: stored[buffer] for name, buffer in vectors.items()}
+        record.fit = FitState(integer("epoch", fit["epoch"], 0), dict(fit["values"]), held)
+    seed = integer("seed", description["seed"], 0, 2**64 - 1)
+    return Snapshot(architecture, dtype, seed, counts, {n: stored[n] for n in names}, record)
+
+
+def _rebuild_counts(architecture: Architecture, optimizer: Any) -> OptimizerCounts:
+    if optimizer is None:
+        return UNTRAINED
+    step, layer_steps = integer("step", optimizer["step"], 0), [0] * len(architecture.specs)
+    for node in architecture.nodes:
+        if node.tensors:
+            taken = optimizer["layer_steps"][node.path]
+            layer_steps[node.spec_index] = integer("a layer's steps", taken, 0, step)
+    return OptimizerCounts(
+        choice("the optimizer's kind", optimizer["kind"], OPTIMIZER_TYPES),
+        step,
+        integer("epoch", optimizer["epoch"], 0),
+        layer_steps,
+        flag("averaged", optimizer["averaged"]),
+    )
+
+
+def _names(what: str, names: Any, count: int | None = None) -> Names | None:
+    if names is None:
+        return None
+    if count not in (None, len(names)) or not {*map(type, names)} <= {str, int}:
+        raise ValueError(f"{what} must be one name for each column")
+    return tuple(names)
+
+
+def _sorted_into(
+    buffers: list[str], tensors: Mapping[str, Numbers], architecture: Architecture, dtype: Any
+) -> dict[str, Tensors]:
+    shapes = {_prefix(b) + key: t.shape for b in buffers for key, t in architecture.tensors.items()}
     if missing := shapes.keys() - tensors.keys():
         raise ValueError(f"the tensor {min(missing)!r} is missing")
     if extra := tensors.keys() - shapes.keys():
@@ -113,35 +154,31 @@ def check_tensors(
                 f"the tensor {key!r} must be {dtype} of shape {shapes[key]}, "
                 f"got {tensor.dtype} of shape {tensor.shape}"
             )
+    return {b: {key: tensors[_prefix(b) + key] for key in architecture.tensors} for b in buffers}
 
 
-def restore(state: State, device: str) -> Model:
-    """Checks the description against the tensors before it allocates anything."""
-    description, tensors = state
-    check_version(description)
-    architecture = Architecture(description["inputs"], map(_rebuild, description["layers"]))
-    dtype = float_dtype(choice("dtype", description["dtype"], ("float32", "float64")))
-    optimizer, names = description["optimizer"], description["feature_names"]
-    prefixes = ["", *(f"{store}." for store in _stores(optimizer))]
-    shapes = architecture.shapes()
-    check_tensors(tensors, {p + key: s for p in prefixes for key, s in shapes.items()}, dtype)
-    if names is not None and (len(names) != architecture.inputs or {*map(type, names)} != {str}):
-        raise ValueError("feature_names must be one name for each input")
+def _check_values(parameters: Tensors) -> None:
+    for key, tensor in parameters.items():
+        if not np.isfinite(tensor).all():
+            raise ValueError(f"the tensor {key!r} holds NaN or infinity")
+        if key.endswith(".variance") and tensor.min() < 0:
+            raise ValueError(f"the tensor {key!r} holds a negative variance")
 
-    model = Model(architecture, dtype, device, integer("seed", description["seed"], 0, 2**64 - 1))
-    model.feature_names = None if names is None else tuple(names)
-    flats = [model.parameters]
-    if optimizer is not None:
-        model.optimizer_kind = optimizer["kind"]
-        model.epoch = integer("epoch", optimizer["epoch"], 0)
-        model.engine.step = integer("step", optimizer["step"], 0)
-        flats += map(model.engine.flat, _MOMENTS[optimizer["kind"]])
+
+def _from_version_1(state: State, architecture: Architecture) -> State:
+    """It has one count of steps, no record of training, and an average only as the parameters."""
+    new_keys = dict.fromkeys(("target_names", "last_loss", "last_optimizer", "fit"))
+    description, tensors = state.description | new_keys, dict(state.tensors)
+    if optimizer := description["optimizer"]:
+
+        def steps(keys: list[str]) -> int:
+            """A layer whose second moments are all zero has never been trained."""
+            squares = [tensors.get(f"moment2.{key}") for key in keys]
+            return optimizer["step"] if any(s is None or s.any() for s in squares) else 0
+
+        layer_steps = {n.path: steps(list(map(n.key, n.tensors))) for n in architecture.nodes}
+        description["optimizer"] = optimizer | {"layer_steps": layer_steps}
         if optimizer["averaged"]:
-            model.unaveraged = np.zeros_like(model.parameters)
-            flats.append(model.unaveraged)
-    for prefix, flat in zip(prefixes, flats, strict=True):
-        for key, view in model.split(flat).items():
-            view[...] = tensors[prefix + key]
-    if model.unaveraged is not None:
-        model.engine.flat("average")[:] = model.parameters
-    return model
+            shown = architecture.tensors.keys() & tensors.keys()
+            tensors |= {f"average.{key}": tensors[key] for key in shown}
+    return State(description, tensors)

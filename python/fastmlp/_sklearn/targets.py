@@ -1,33 +1,22 @@
 """Targets and weights as scikit-learn's users pass them. Both kinds of estimator use these."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastmlp._base.arguments import number
 from fastmlp._base.types import Floats, Numbers, TableLike
-from fastmlp._data.arrays import as_numbers, refuse_masked
-from fastmlp._data.dataset import class_weight_table
-
-
-@contextmanager
-def keeps_state_on_error(estimator: Any) -> Iterator[None]:
-    """So that bad input leaves an estimator as it was, fitted or not."""
-    before = dict(vars(estimator))
-    try:
-        yield
-    except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(before)
-        raise
+from fastmlp._data.arrays import as_numbers, from_tensor, refuse_masked
+from fastmlp._data.weights import ClassWeight, class_weight_table
 
 
 def as_targets(y: TableLike) -> Numbers:
     """Numbers, with one or two dimensions."""
+    y = from_tensor(y)
     if np.iscomplexobj(y := y if hasattr(y, "shape") else np.asarray(y)):
         raise ValueError("Complex data not supported: y must hold real numbers")
     y = as_numbers("y", y)
@@ -36,16 +25,22 @@ def as_targets(y: TableLike) -> Numbers:
     return np.asarray(y)
 
 
+def _is_missing(label: Any) -> bool:
+    same = label == label  # NaN differs from itself, and pandas' NA will not say
+    return label is None or not (same is True or same is np.True_)
+
+
+_are_missing = np.vectorize(_is_missing, otypes=[bool])
+
+
 def as_labels(y: TableLike, several: bool = False) -> Numbers:
     """Labels of any type: one per row or, if `several` are allowed, a matrix."""
     refuse_masked("y", y)
-    y = np.asarray(y)
+    y = np.asarray(from_tensor(y))
     if not (several and y.ndim == 2 and y.shape[1] > 1):
         y = column_or_1d(y, warn=True)
     if y.dtype.kind in "fO":
-        # NaN differs from itself, and pandas' NA will not say.
-        is_missing = np.vectorize(lambda v: v is None or (v == v) is not True, otypes=[bool])
-        missing = ~np.isfinite(y) if y.dtype.kind == "f" else is_missing(y)
+        missing = ~np.isfinite(y) if y.dtype.kind == "f" else _are_missing(y)
         if missing.any():
             at = np.argwhere(missing)[0]
             raise ValueError(
@@ -72,16 +67,44 @@ def class_numbers(classes: Numbers, y: Numbers) -> Numbers:
     )
 
 
+def by_class_number(class_weight: Any, classes: Numbers) -> ClassWeight:
+    """A dict's labels become positions in `classes`."""
+    if not isinstance(class_weight, Mapping):
+        return cast(ClassWeight, class_weight)
+    position = {label: i for i, label in enumerate(classes.tolist())}
+    unknown = [label for label in class_weight if label not in position]
+    # A class may be absent from a fold, so spare weights are fine once every class has one.
+    if unknown and not position.keys() <= class_weight.keys():
+        raise ValueError(f"class_weight names {unknown}, which are not in classes_: {classes}")
+    return {i: class_weight.get(label, 1.0) for label, i in position.items()}
+
+
 def class_weights(class_weight: Any, classes: Numbers, numbers: Numbers) -> Floats:
     """A weight for each class. `numbers` are the positions of the training rows' classes."""
-    if isinstance(class_weight, Mapping):
-        position = {label: i for i, label in enumerate(classes.tolist())}
-        unknown = [label for label in class_weight if label not in position]
-        # A class may be absent from a fold, so spare weights are fine once every class has one.
-        if unknown and not position.keys() <= class_weight.keys():
-            raise ValueError(f"class_weight names {unknown}, which are not in classes_: {classes}")
-        class_weight = {i: class_weight.get(label, 1.0) for label, i in position.items()}
-    return class_weight_table(class_weight, np.bincount(numbers, minlength=max(len(classes), 2)))
+    counts = np.bincount(numbers, minlength=max(len(classes), 2))
+    return class_weight_table(by_class_number(class_weight, classes), counts)
+
+
+class Classifier(ClassifierMixin):  # type: ignore[misc]
+    def score(self, X: TableLike, y: TableLike, sample_weight: TableLike = None) -> float:
+        """Compute the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, columns)
+            The inputs.
+        y : array-like of shape (rows,) or (rows, labels)
+            The true labels, in any form that `fit` takes.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The fraction of rows that are right.
+        """
+        y = y if hasattr(y, "tocsr") else as_labels(y, several=True)
+        return float(super().score(X, y, sample_weight))
 
 
 def as_sample_weight(

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+from fastmlp._training.loop import Fit, Hook
+
 _QUIET_SECONDS = 2.0
 
 
@@ -37,3 +39,22 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+class ShowProgress(Progress, Hook):
+    """A bar over a fit's epochs."""
+
+    needs_every_epoch = False
+
+    def before_epoch(self, fit: Fit) -> None:
+        fit.show = self.show
+
+    def after_epoch(self, fit: Fit) -> None:
+        history = fit.history
+        if history.val_loss:
+            self.show(fit.epoch, loss=history.loss[-1], val_loss=history.val_loss[-1])
+        else:
+            self.show(fit.epoch, loss=history.loss[-1])
+
+    def finish(self, fit: Fit) -> None:
+        self.close()

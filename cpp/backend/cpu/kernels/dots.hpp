@@ -3,7 +3,7 @@
 
 #include "backend/cpu/kernels/transpose.hpp"
 #include "backend/cpu/kernels/vector_lanes.hpp"
-#include "backend/product.hpp"
+#include "backend/gemm.hpp"
 
 namespace fastmlp::FASTMLP_ISA {
 
@@ -45,10 +45,10 @@ __attribute__((noinline, flatten)) void dot_tiles(Matrix<const T> a, Matrix<cons
 // c = a · bᵀ, plus c itself if `accumulate`. Every tile shape sums a cell in the same order.
 template <class T>
 void dot_products(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
-  constexpr int kRows = 4, kCols = kTarget.tile_vectors;
+  constexpr int kRows = 4, kCols = kTuning.tile_vectors;
   const auto cover = [&]<int Rows, int Cols>(Range rows) {
     for (Index first = 0; first < b.rows && rows.size() > 0; first += Cols) {
-      const Range cols{first, at_most(first + Cols, b.rows)};
+      const Range cols{first, min(first + Cols, b.rows)};
       with_constant<Cols>(cols.size(), [&](auto count) {
         dot_tiles<T, Rows, count>(a.row_range(rows), b.row_range(cols),
                                   c.row_range(rows).col_range(cols), accumulate);
@@ -63,12 +63,13 @@ void dot_products(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, bool accumu
 
 // Applies what the tiles apply before they store.
 template <class T>
-__attribute__((noinline, flatten)) void finish_product(const Product<T>& p) {
-  if (!p.bias && !p.gate.values && !p.fuses_relu()) return;
+__attribute__((noinline, flatten)) void apply_epilogue(const Gemm<T>& p) {
+  if (!p.bias && !p.activation_gradient.values && !p.fuses_relu()) return;
   VectorLanes<T>{}.over({0, p.c.rows}, p.c.cols, [&](auto at) {
     auto sum = at.load(p.c);
     if (p.bias) sum += at.per_column(p.bias);
-    if (p.gate.values) sum = p.gate.apply(sum, at.load(p.gate.values));
+    if (p.activation_gradient.values)
+      sum = p.activation_gradient.apply(sum, at.load(p.activation_gradient.values));
     at.store(p.c, p.fuses_relu() ? Relu::at(sum).value : sum);
   });
 }
@@ -99,10 +100,10 @@ __attribute__((noinline, flatten)) void chained_tile(const T* x, const Matrix<co
 
 template <class T>
 void vector_times_matrix(const T* x, Matrix<const T> b, T* c, bool accumulate) {
-  constexpr Index kWidth = kTarget.tile_vectors * kLanes<T>;
+  constexpr Index kWidth = kTuning.tile_vectors * kLanes<T>;
   for (Index i = 0; i < ceil_div(b.cols, kWidth); ++i) {
     const Range cols = Range{0, b.cols}.piece(i, kWidth);
-    with_constant<kTarget.tile_vectors>(ceil_div(cols.size(), kLanes<T>), [&](auto vectors) {
+    with_constant<kTuning.tile_vectors>(ceil_div(cols.size(), kLanes<T>), [&](auto vectors) {
       chained_tile<T, vectors>(x, b.col_range(cols), c + cols.begin, accumulate);
     });
   }

@@ -1,5 +1,5 @@
 // The only file that is compiled once per instruction set.
-#include "backend/cpu/kernels/multiply.hpp"
+#include "backend/cpu/kernels/gemm.hpp"
 #include "backend/cpu/kernels/vector_lanes.hpp"
 #include "backend/operations/all.hpp"
 
@@ -34,17 +34,17 @@ __attribute__((flatten)) Index saturate(Index rounds) {
 }
 
 template <class T>
-bool skips_zeros(const Product<T>& p) {
+bool skips_zeros(const Gemm<T>& p) {
   return skipping_cost(p.a, p.depth(), p.c.cols) < 1;
 }
 
 template <class T>
-constexpr Kernels<T> kKernels{multiply<T>, skips_zeros<T>,
-                              OperationTable<T, Operations<T>>::entries, saturate<T>};
+constexpr Kernels<T> kKernels{gemm<T>, skips_zeros<T>, OperationTable<T, Operations<T>>::entries,
+                              saturate<T>};
 
 }  // namespace
 
-extern constinit const InstructionSet table{kTarget.name, kTarget.blas_from, kKernels<float>,
+extern constinit const InstructionSet table{kTuning.name, kTuning, kKernels<float>,
                                             kKernels<double>};
 
 }  // namespace fastmlp::FASTMLP_ISA

@@ -1,39 +1,28 @@
-// The instruction set that this folder is being compiled for, and its block sizes.
+// The instruction set that this folder is being compiled for.
 // All of the folder's code is in the namespace FASTMLP_ISA, so that builds cannot be mixed up.
 #pragma once
 
 #include <xsimd/xsimd.hpp>
 
-#include "base/view.hpp"
+#include "backend/cpu/tuning.hpp"
 
 namespace fastmlp::FASTMLP_ISA {
 
-inline constexpr Index kNever = Index{1} << 40;
-
-struct Target {
-  const char* name;
-  int tile_vectors;  // across a register tile
-  int tile_rows[5];  // down a register tile, by its vectors across
-  Index blas_from;
-};
-
 #if defined(XSIMD_WITH_EMULATED) && XSIMD_WITH_EMULATED
 using Arch = xsimd::emulated<512>;
-inline constexpr Target kTarget{"emulated512", 4, {0, 8, 8, 8, 6}, kNever};
+inline constexpr CpuTuning kTuning = kEmulated512Tuning;
 #elif defined(__AVX512F__)
 using Arch = xsimd::avx512bw;
-// The tiles were faster than OpenBLAS at every size that was measured.
-inline constexpr Target kTarget{"avx512", 4, {0, 8, 8, 8, 6}, kNever};
+inline constexpr CpuTuning kTuning = kAvx512Tuning;
 #elif defined(__AVX2__)
 using Arch = xsimd::fma3<xsimd::avx2>;
-inline constexpr Target kTarget{"avx2", 2, {0, 8, 6}, 1024};
+inline constexpr CpuTuning kTuning = kAvx2Tuning;
 #elif defined(__aarch64__)
 using Arch = xsimd::neon64;
-// On CPUs with SME, the bundled OpenBLAS picks kernels that give wrong products under emulation.
-inline constexpr Target kTarget{"neon", 4, {0, 8, 8, 6, 5}, kNever};
+inline constexpr CpuTuning kTuning = kNeonTuning;
 #else
 using Arch = xsimd::sse2;
-inline constexpr Target kTarget{"baseline", 2, {0, 8, 5}, 64};
+inline constexpr CpuTuning kTuning = kBaselineTuning;
 #endif
 
 template <class T>

@@ -1,4 +1,4 @@
-// Register tiles: a few rows by a few vectors of c, summed over a stretch of the depth.
+// Register tiles: a few rows by a few vectors of c, summed over a kc block.
 // Every tile adds a cell's terms one by one, in the same order. So a row's result depends neither
 // on the tile's shape nor on its neighbours, and leaving out terms that are zero changes nothing.
 #pragma once
@@ -30,7 +30,7 @@ struct Upcoming {
   }
 };
 
-// A column panel of a product, over one stretch of the depth.
+// A column panel of a product, over one kc block.
 template <class T>
 struct Panel {
   Index rows, depth;
@@ -42,8 +42,8 @@ struct Panel {
   Index c_stride;
   const T* start;  // what the sums start from: a bias (of stride 0), c itself, or null for zeros
   Index start_stride;
-  bool relu;  // this and the gate are set on the last stretch only
-  Gate<T> gate;
+  bool relu;  // this and the activation gradient are set on the last kc block only
+  ActivationGradient<T> activation_gradient;
   Upcoming next_a, next_b;
   Index b_lead;    // if not 0, the first tile asks for the part of b that lies this far ahead
   bool streams_a;  // each tile asks for the next one's rows of a, a little with every term
@@ -92,10 +92,10 @@ struct Tile {
         finish(sum, r, col).store_unaligned(c + r * stride + col);
       });
     };
-    if (p.gate.values) {
-      const Gate<T> gate = p.gate;
+    if (p.activation_gradient.values) {
+      const ActivationGradient<T> activation_gradient = p.activation_gradient;
       write([&](V sum, int r, Index col) {
-        return gate.apply(sum, load(gate.values.row(row + r) + col));
+        return activation_gradient.apply(sum, load(activation_gradient.values.row(row + r) + col));
       });
     } else if (p.relu) {
       write([](V sum, int, Index) { return Relu::at(sum).value; });
@@ -149,8 +149,8 @@ void dense_panel(const Panel<T>& p, Index vectors) {
   if (p.rows == 1) {
     return with_constant<kRowVectors>(vectors, [&](auto v) { dense_tiles<T, 1, v>(p, {0, 1}); });
   }
-  with_constant<kTarget.tile_vectors>(vectors, [&](auto v) {
-    constexpr int kVectors = v, kRows = kTarget.tile_rows[kVectors];
+  with_constant<kTuning.tile_vectors>(vectors, [&](auto v) {
+    constexpr int kVectors = v, kRows = kTuning.tile_rows[kVectors];
     const Index whole = p.rows / kRows * kRows;
     if (whole > 0) dense_tiles<T, kRows, kVectors>(p, {0, whole});
     with_constant<kRows - 1>(p.rows - whole,
@@ -158,12 +158,12 @@ void dense_panel(const Panel<T>& p, Index vectors) {
   });
 }
 
-// The terms of a row, in a stretch of the depth, whose factor from a is not zero.
+// The terms of a row, in a kc block, whose factor from a is not zero.
 using TermMask = std::uint64_t;
 inline constexpr Index kMaskTerms = 64;
 
 // One row at a time, visiting only the terms in its mask. Each multiply-add needs a load, so this
-// pays only while the stretch of b stays in the first-level cache.
+// pays only while the kc block of b stays in the first-level cache.
 template <class T, int Vectors>
 __attribute__((noinline, flatten)) void sparse_tiles(const Panel<T>& p, const TermMask* masks) {
   const Index a_depth_step = p.a_depth_step, b_stride = p.b_stride;

@@ -144,9 +144,9 @@ struct VectorLanes {
     constexpr Index kHeight = 256;
     alignas(64) T columns[kWidth][kHeight + kLine<T>];
     for (Index top = rows.begin; top < rows.end; top += kHeight) {
-      const Range part{at_most(top, rows.end - kWidth), at_most(top + kHeight, rows.end)};
+      const Range part{min(top, rows.end - kWidth), min(top + kHeight, rows.end)};
       for (Index first = 0; first < m.cols; first += kWidth) {
-        const Index count = at_most(kWidth, m.cols - first);
+        const Index count = min(kWidth, m.cols - first);
         fill_in_runs<kWidth>(
             {columns[0], count, part.size(), kHeight + kLine<T>}, {0, count}, true, [&](Index c) {
               return [cell = reader(first + c), part](Index r) { return cell(part.begin + r); };

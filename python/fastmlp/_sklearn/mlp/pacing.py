@@ -1,43 +1,56 @@
 """When the rate drops and when training stops, by scikit-learn's rules."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
-from fastmlp._engine.engine import Model
 from fastmlp._sklearn.mlp.settings import Settings
+from fastmlp._training.loop import Fit
+from fastmlp._training.patience import Patience
+
+_LEAST_RATE = 1e-6
 
 
-@dataclass
 class Pacing:
     """It starts afresh with each `fit`, and lasts from one `partial_fit` to the next."""
 
-    best: float = math.inf
-    stalled_epochs: int = 0
-    slowdown: float = 1.0
-    last_rate: float | None = None
+    def __init__(
+        self,
+        best: float = math.inf,
+        stalled_epochs: int = 0,
+        slowdown: float = 1.0,
+        last_rate: float | None = None,
+    ) -> None:
+        self._patience = Patience(best, stalled_epochs)
+        self._slowdown, self._last_rate = slowdown, last_rate
 
-    def rate_factor(self, settings: Settings, model: Model, rows_seen: int) -> float:
-        """For the epoch that comes next."""
-        if settings.solver != "sgd":
-            return 1.0
-        factor = self.slowdown if settings.learning_rate == "adaptive" else 1.0
+    def state(self) -> dict[str, Any]:
+        """Its arguments, which pickles hold."""
+        return {
+            "best": self._patience.mark,
+            "stalled_epochs": self._patience.waited,
+            "slowdown": self._slowdown,
+            "last_rate": self._last_rate,
+        }
+
+    def set_rate(self, fit: Fit, settings: Settings, rows_seen: int) -> None:
+        """For SGD's next epoch."""
+        factor = self._slowdown if settings.learning_rate == "adaptive" else 1.0
         if settings.learning_rate == "invscaling":
             factor = float((rows_seen + 1) ** -settings.power_t)
         rate = factor * settings.learning_rate_init
-        if self.last_rate not in (None, rate) and rate > 0:
+        if self._last_rate not in (None, rate) and rate > 0:
             # scikit-learn's velocity includes the rate, and the engine's does not.
-            model.engine.flat("moment1")[:] *= self.last_rate / rate
-        self.last_rate = rate
-        return factor
+            fit.trainer.scale_velocity(self._last_rate / rate)
+        fit.rate_factor, self._last_rate = factor, rate
 
-    def should_stop(self, settings: Settings, loss: float) -> bool:
-        self.stalled_epochs = 0 if loss <= self.best - settings.tol else self.stalled_epochs + 1
-        self.best = min(self.best, loss)
-        if self.stalled_epochs <= settings.n_iter_no_change:
+    def should_stop(self, settings: Settings, loss: float, is_one_batch: bool) -> bool:
+        self._patience.observe(loss, settings.tol, True)
+        if self._patience.waited <= settings.n_iter_no_change:
             return False
         adapts = settings.solver == "sgd" and settings.learning_rate == "adaptive"
-        if not adapts or self.slowdown * settings.learning_rate_init <= 1e-6:
+        if not adapts or self._slowdown * settings.learning_rate_init <= _LEAST_RATE:
             return True
-        self.slowdown /= 5
-        self.stalled_epochs = 0
+        self._slowdown /= 5
+        # One easy batch sets a mark that no other reaches, and would go on causing cuts.
+        self._patience = Patience(math.inf if is_one_batch else self._patience.mark)
         return False

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 
 from fastmlp._base.arguments import choice, flag, integer, number
-from fastmlp._core import UpdateRule
 from fastmlp._layers import Dense, Dropout, Layer, activation_name
+from fastmlp._optimizers import SGD, Adam, StepOptimizer
 
 
 class ParameterError(ValueError, TypeError):
     """Both, as scikit-learn's own is."""
+
+
+class _SklearnAdam(Adam):
+    def core_settings(self) -> dict[str, Any]:
+        return super().core_settings() | {"epsilon_before_correction": True}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -79,18 +84,12 @@ class Settings:
             layers += [Dense(width, self.activation), *[Dropout(self.dropout)] * bool(self.dropout)]
         return [*layers, Dense(widths[-1], output)]
 
-    def _update_rule(self) -> UpdateRule:
+    def _step_optimizer(self) -> StepOptimizer:
         if self.solver == "sgd":
-            nesterov = bool(self.nesterovs_momentum)
-            return UpdateRule("sgd", self.learning_rate_init, self.momentum, nesterov=nesterov)
-        return UpdateRule(
-            "adam",
-            self.learning_rate_init,
-            self.beta_1,
-            self.beta_2,
-            self.epsilon,
-            epsilon_before_correction=True,
-        )
+            nesterov = bool(self.nesterovs_momentum and self.momentum)
+            return SGD(self.learning_rate_init, self.momentum, nesterov)
+        betas = (self.beta_1, self.beta_2)
+        return _SklearnAdam(self.learning_rate_init, betas, max(self.epsilon, 1e-30))
 
     def _draw_layer(
         self, random: np.random.RandomState, inputs: int, units: int

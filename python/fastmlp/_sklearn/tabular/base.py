@@ -12,19 +12,27 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from fastmlp._base.arguments import flag, number
+from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, Indices, Numbers, TableLike
-from fastmlp._io import state as _state
+from fastmlp._data.splits import Fold
+from fastmlp._engine.engine import Engine
 from fastmlp._io.files import write
-from fastmlp._network import Network
+from fastmlp._io.state import FORMAT_VERSION, State, as_snapshot, as_state, check_version
+from fastmlp._sklearn.fitting import (
+    OneFitAtATime,
+    has_validation_rows,
+    keeps_state_on_error,
+    require_targets,
+)
 from fastmlp._sklearn.tabular.columns.encoder import Encoder
 from fastmlp._sklearn.tabular.columns.frames import read_table
 from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble, Trained, make_folds, train_ensemble
 from fastmlp._sklearn.tabular.ensemble.basis import basis_for
-from fastmlp._sklearn.tabular.ensemble.member import Fold, Study
+from fastmlp._sklearn.tabular.ensemble.member import Study
 from fastmlp._sklearn.tabular.ensemble.recipes import recipes_for
 from fastmlp._sklearn.tabular.ensemble.student import distil
 from fastmlp._sklearn.tabular.ensemble.tasks import Classification, Task
-from fastmlp._sklearn.targets import as_sample_weight, keeps_state_on_error
+from fastmlp._sklearn.targets import as_sample_weight
 
 _FOLDS = 5
 
@@ -39,7 +47,7 @@ class Run(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseTabular(BaseEstimator):  # type: ignore[misc]
+class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     effort: float = 1.0
     time_limit: float | None = None
     compact: bool = True
@@ -82,10 +90,9 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
             math.inf if self.time_limit is None else number("time_limit", self.time_limit, above=0)
         )
         compact = flag("compact", self.compact)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together")
+        has_validation_rows(X_val, y_val, sample_weight_val)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        with keeps_state_on_error(self):
+        with OneFitAtATime(self), keeps_state_on_error(self):
             table = read_table(X)
             y, weights, rows = self._usable_rows(table.rows, y, sample_weight, "")
             if len(y) < 2:
@@ -133,10 +140,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         self, count: int, y: TableLike, weights: TableLike, suffix: str
     ) -> tuple[Numbers, Floats, Indices]:
         """The targets, weights and positions of the rows whose weight is not zero."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        require_targets(self, y)
         y = self._read_targets(y)
         if len(y) != count:
             raise ValueError(f"y{suffix} must have X{suffix}'s {count} rows, got shape {y.shape}")
@@ -173,10 +177,10 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         description, tensors = self._capture()
         settings = {field.name: _as_json(getattr(self, field.name)) for field in fields(self)}
-        write(path, _state.State(description | {"settings": settings}, tensors))
+        write(path, State(description | {"settings": settings}, tensors))
 
     @classmethod
-    def _load(cls, state: _state.State, device: str) -> Self:
+    def _load(cls, state: State, device: str) -> Self:
         settings: dict[str, Any] = dict(state.description["settings"], device=device)
         if isinstance(settings.get("class_weight"), list):
             settings["class_weight"] = dict(settings["class_weight"])
@@ -184,35 +188,35 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         estimator._restore(state)
         return estimator
 
-    def _capture(self) -> _state.State:
+    def _capture(self) -> State:
         networks: dict[str, list[dict[str, Any]]] = {}
         tensors: dict[str, Numbers] = {}
         for role, ensemble in self._ensembles.items():
             for i, network in enumerate(ensemble.networks):
-                state = _state.capture(network._model, with_optimizer=False)
+                state = as_state(network.snapshot(with_optimizer=False))
                 networks.setdefault(role, []).append(state.description)
                 tensors |= {f"{role}.{i}/{key}": tensor for key, tensor in state.tensors.items()}
         description = {
-            "version": _state.FORMAT_VERSION,
+            "version": FORMAT_VERSION,
             "kind": self._kind,
             "table": self._encoder.describe(),
             "targets": self._describe_targets(),
             "networks": networks,
         }
-        return _state.State(description, tensors)
+        return State(description, tensors)
 
-    def _restore(self, state: _state.State) -> None:
+    def _restore(self, state: State) -> None:
         description = state.description
-        _state.check_version(description)
+        check_version(description)
         self._adopt(Encoder.rebuild(description["table"]))
         by_network: dict[str, dict[str, Numbers]] = {}
         for key, tensor in state.tensors.items():
             owner, _, name = key.partition("/")
             by_network.setdefault(owner, {})[name] = tensor
 
-        def restore(name: str, network: dict[str, Any]) -> Network:
-            model = _state.restore(_state.State(network, by_network.pop(name, {})), self.device)
-            return Network._around(model)
+        def restore(name: str, network: dict[str, Any]) -> Engine:
+            snapshot = as_snapshot(State(network, by_network.pop(name, {})))
+            return Engine.from_snapshot(snapshot, self.device)
 
         self._ensembles = {
             role: Ensemble([restore(f"{role}.{i}", network) for i, network in enumerate(networks)])
@@ -224,7 +228,8 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
 
     def _check_networks(self, role: str, outputs: int) -> None:
         shapes = {
-            (network.n_inputs, network.n_outputs) for network in self._ensembles[role].networks
+            (network.architecture.inputs, network.architecture.outputs)
+            for network in self._ensembles[role].networks
         }
         if shapes != {(len(self._encoder.features), outputs)}:
             raise ValueError(f"the {role} networks do not fit the columns and the targets")
@@ -241,7 +246,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         captured = state.pop("_captured", None)
         super().__setstate__(state)
         if captured:
-            self._restore(_state.State(*captured))
+            self._restore(State(*captured))
 
 
 def _as_json(value: Any) -> Any:

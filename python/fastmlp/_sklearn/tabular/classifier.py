@@ -3,16 +3,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastmlp._base.types import Floats, Indices, Numbers, TableLike
 from fastmlp._sklearn.tabular.base import BaseTabular
 from fastmlp._sklearn.tabular.ensemble.tasks import Classification, Task
-from fastmlp._sklearn.targets import as_labels, class_numbers, class_weights
+from fastmlp._sklearn.targets import Classifier, as_labels, class_numbers, class_weights
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
+class TabularClassifier(Classifier, BaseTabular):
     """Calibrated class probabilities from a raw table, with nothing to scale, encode or tune.
 
     effort : how long each network trains, as a factor on the default. More is slower and better.
@@ -25,7 +24,6 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
     verbose : shows a progress bar. None shows it on a terminal after two seconds.
     """
 
-    __module__ = "fastmlp"
     _kind = "tabular_classifier"
 
     class_weight: Mapping[Any, float] | str | None = None

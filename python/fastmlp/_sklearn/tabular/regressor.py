@@ -4,9 +4,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from fastmlp._base.arguments import integer, number
+from fastmlp._base.arguments import integer, number, place
 from fastmlp._base.types import Floats, Indices, Numbers, TableLike
-from fastmlp._data.arrays import place
 from fastmlp._sklearn.tabular.base import BaseTabular, Run
 from fastmlp._sklearn.tabular.ensemble.bagging import make_folds, train_ensemble
 from fastmlp._sklearn.tabular.ensemble.recipes import SPREAD
@@ -29,7 +28,6 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
     verbose : shows a progress bar. None shows it on a terminal after two seconds.
     """
 
-    __module__ = "fastmlp"
     _kind = "tabular_regressor"
 
     def predict(self, X: TableLike) -> Floats:

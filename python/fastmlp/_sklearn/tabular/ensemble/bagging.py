@@ -7,27 +7,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmlp import _core
 from fastmlp._base.types import Floats, Indices, Numbers
-from fastmlp._network import Network
-from fastmlp._sklearn.tabular.ensemble.member import CHECKPOINTS, Fold, Member, Study
+from fastmlp._data.splits import Fold, deal_folds, stratified_order
+from fastmlp._engine.engine import Engine
+from fastmlp._engine.inference import predict
+from fastmlp._engine.runtime import get_num_threads, keep_thread_off_the_pool
+from fastmlp._sklearn.tabular.ensemble.member import CHECKPOINTS, Member, Study
 from fastmlp._sklearn.tabular.ensemble.recipes import Recipe
 from fastmlp._training.progress import Progress
 
 _MOST_HELD_ROWS = 10_000
-_LEAST_SHARE = 0.03  # of the blend, for a recipe to be worth its time in prediction
+_LEAST_WEIGHT = 0.03  # of the blend, for a recipe to be worth its time in prediction
 
 
 class Ensemble(NamedTuple):
     """The networks' outputs are already weighted: their sum is the ensemble's raw output."""
 
-    networks: list[Network]
+    networks: list[Engine]
 
     def outputs(self, X: Floats) -> Floats:
-        total = self.networks[0].predict(X)
+        total = _predict(self.networks[0], X)
         for network in self.networks[1:]:
-            total += network.predict(X)
+            total += _predict(network, X)
         return total
+
+
+def _predict(engine: Engine, X: Floats) -> Floats:
+    result = engine.try_predict(X)
+    return predict(engine, X) if result is None else result
 
 
 class Trained(NamedTuple):
@@ -37,14 +44,8 @@ class Trained(NamedTuple):
 
 
 def make_folds(strata: Numbers, count: int, random: np.random.Generator) -> list[Fold]:
-    """Rows are dealt out in the order of `strata`, so that each fold has its share of each."""
-    order = random.permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
-    count = min(count, len(order))
-    piles = max(count, math.ceil(len(order) / _MOST_HELD_ROWS))
-    pile = np.empty(len(order), int)
-    pile[order] = np.arange(len(order)) % piles
-    return [Fold(np.flatnonzero(pile != k), np.flatnonzero(pile == k)) for k in range(count)]
+    count, order = min(count, len(strata)), stratified_order(len(strata), strata, random)
+    return deal_folds(order, count, max(count, math.ceil(len(order) / _MOST_HELD_ROWS)))
 
 
 def train_ensemble(
@@ -77,7 +78,7 @@ def train_ensemble(
     ]
     candidates = np.array([pooled(group, i) for group, i in zip(groups, chosen, strict=True)])
     weights = study.task.blend(candidates, held)
-    kept = np.flatnonzero(weights >= _LEAST_SHARE * weights.sum())
+    kept = np.flatnonzero(weights >= _LEAST_WEIGHT * weights.sum())
     if len(kept) < len(weights):
         weights[kept] = study.task.blend(candidates[kept], held)
     networks = [m.network(chosen[i], weights[i] / len(folds)) for i in kept for m in groups[i]]
@@ -90,13 +91,13 @@ def train_side_by_side(
     # Short ones go last, and fill the gaps at the end.
     members = sorted(members, key=lambda member: -member.cost)
     costs = {member: member.cost for member in members}
-    total, threads = sum(costs.values()), min(_core.thread_count(), len(members))
+    total, threads = sum(costs.values()), min(get_num_threads(), len(members))
 
     def run(member: Member) -> None:
-        _core.set_solitary(threads > 1)
+        keep_thread_off_the_pool(threads > 1)
         left = sum(cost * (1 - other.progress) for other, cost in costs.items())
-        share = min(threads * costs[member] / left, 1)
-        member.train(max((deadline - time.monotonic()) * share, 1e-6))
+        fraction = min(threads * costs[member] / left, 1)
+        member.train(max((deadline - time.monotonic()) * fraction, 1e-6))
 
     progress, pool = Progress(len(members), verbose, "networks"), ThreadPoolExecutor(threads)
     try:

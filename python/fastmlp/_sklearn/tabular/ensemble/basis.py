@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmlp._base.types import Floats
 from fastmlp._engine.architecture import Architecture
-from fastmlp._engine.engine import Model
+from fastmlp._engine.engine import Engine
 from fastmlp._engine.inference import predict
 from fastmlp._layers import ColumnCurves
 from fastmlp._sklearn.tabular.columns.features import LIMIT, Feature
@@ -46,11 +46,11 @@ def tabulate(basis: Basis, curves: Floats, constants: Floats) -> Floats:
     width, parts, start = curves.shape[1], [], 0
     for size in basis.sizes:
         layer = ColumnCurves((size,), width)
-        model = Model(Architecture(1, [layer]), "float32", "cpu", 0)
-        for tensor, values in zip(model.tensors.values(), (curves, constants), strict=True):
+        engine = Engine(Architecture(1, [layer]), "float32", "cpu", 0)
+        for tensor, values in zip(engine.tensors.values(), (curves, constants), strict=True):
             tensor[:] = values[start : start + layer.rows]
         # Knots, then missing, then a spare row; or a spare row, then categories.
         positions = np.r_[0 : size + 1, -1, -1] if size > 0 else np.r_[0, 0:-size]
-        parts.append(predict(model, positions[:, None]))
+        parts.append(predict(engine, positions[:, None]))
         start += layer.rows
     return np.concatenate(parts)

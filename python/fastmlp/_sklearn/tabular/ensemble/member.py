@@ -4,31 +4,29 @@ import math
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmlp._base.types import Floats, Indices
-from fastmlp._core import UpdateRule
-from fastmlp._data.dataset import Examples, Goal, make_examples
+from fastmlp._base.types import Floats
+from fastmlp._data.splits import Fold
 from fastmlp._engine.architecture import Architecture
-from fastmlp._engine.engine import Model
-from fastmlp._engine.inference import tap_values
-from fastmlp._network import Network
+from fastmlp._engine.engine import Engine
+from fastmlp._engine.inference import logits
+from fastmlp._engine.subset import Dataset, Objective, Subset
+from fastmlp._engine.trainer import StepSettings, Trainer
+from fastmlp._optimizers import AdamW
 from fastmlp._sklearn.tabular.ensemble.basis import Basis, tabulate
 from fastmlp._sklearn.tabular.ensemble.recipes import Recipe
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
-from fastmlp._training.solvers import StepSettings, StepSolver
+from fastmlp._training.loop import Fit, Hook
+from fastmlp._training.steps import StepSolver
 
-# Shares of the training at which the averaged weights are kept.
+# Fractions of the training at which the averaged weights are kept.
 CHECKPOINTS = (0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0)
 _WARM_UP = 0.15
 _MOST_PASS_ROWS = 50_000
-
-
-class Fold(NamedTuple):
-    train: Indices
-    held: Indices
 
 
 class Checkpoint(NamedTuple):
@@ -48,8 +46,14 @@ class Study:
     device: str
     cancelled: threading.Event = field(default_factory=threading.Event)
 
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.X, self.task.y.reshape(len(self.X), -1))
 
-class Member:
+
+class Member(Hook):
+    """It is its own fit's hook. An epoch of that fit is a pass over one part of the rows."""
+
     def __init__(self, study: Study, recipe: Recipe, fold: Fold, seed: int) -> None:
         self.study, self.recipe, self.fold, self.seed = study, recipe, fold, seed
         self.progress = 0.0
@@ -64,45 +68,55 @@ class Member:
 
     def train(self, seconds: float) -> None:
         """If time runs short, the schedule follows the clock, so that it still reaches its end."""
-        started, study, recipe, task = time.monotonic(), self.study, self.recipe, self.study.task
-        model = recipe.model(study.basis, task.outputs, task.head, study.device, self.seed)
-        rows = len(self.fold.train)
-        rule = UpdateRule("adamw", recipe.rate, 0.9, 0.99, 1e-8, 0.1)
-        settings = StepSettings(
-            recipe.batch_size(rows), True, rule, (_WARM_UP, 1, 0), averaging=0.98
+        self._started, self._seconds = time.monotonic(), seconds
+        study, recipe, rows = self.study, self.recipe, len(self.fold.train)
+        engine = recipe.engine(
+            study.basis, study.task.outputs, study.task.head, study.device, self.seed
         )
-        solver = StepSolver(model, "adamw", settings)
-        parts = self._parts(model)
-        passes = recipe.length(rows, study.effort) * len(parts)
-        pace = 1 / passes
-        for done in range(1, passes + 1):
-            began = time.monotonic()
-            solver.begin_epoch()
-            solver.run_pass(parts[done % len(parts)], span=(self.progress, pace))
-            solver.end_epoch()
-            now = time.monotonic()
-            self.progress = min(max(done / passes, (now - started) / seconds), 1)
-            pace = max(1 / passes, (now - began) / seconds)
-            if self.progress >= CHECKPOINTS[len(self.checkpoints)]:
-                self._keep(model)
-            if self.progress == 1 or self._is_past_its_best() or study.cancelled.is_set():
-                break
-        self._repeat_last_until(len(CHECKPOINTS))
-        self.progress = 1.0
+        settings = StepSettings(
+            AdamW(recipe.rate, (0.9, 0.99), weight_decay=0.1),
+            recipe.batch_size(rows),
+            curve=(_WARM_UP, 1, 0),
+            averaging=0.98,
+            first_layer_decay=recipe.curve_decay,
+        )
+        self._parts = self._split_into_parts(engine)
+        passes = recipe.length(rows, study.effort) * len(self._parts)
+        self._pace = 1 / passes
+        with Trainer(engine) as trainer:
+            Fit(trainer, StepSolver(self._parts[0], settings), passes, [self]).run()
 
-    def _parts(self, model: Model) -> list[Examples]:
+    def _split_into_parts(self, engine: Engine) -> list[Subset]:
         """A large table is gone through in parts, so that no pass takes long."""
         study, task = self.study, self.study.task
-        goal = Goal(task.loss(self.recipe.label_smoothing))
-        examples = make_examples(model, goal, study.X, task.y, task.weights)
+        objective = Objective(task.loss(self.recipe.label_smoothing))
+        whole = Subset(engine, objective, study.dataset, task.weights)
         rows = np.random.default_rng([self.seed, 2]).permutation(self.fold.train)
         most = min(_MOST_PASS_ROWS, max(_MOST_PASS_ROWS * 50 // study.X.shape[1], 1000))
-        return [examples.only(part) for part in np.array_split(rows, math.ceil(len(rows) / most))]
+        return [whole.only(part) for part in np.array_split(rows, math.ceil(len(rows) / most))]
 
-    def _keep(self, model: Model) -> None:
-        last, held = model.architecture.top[-1], self.fold.held
-        (z,) = tap_values(model, self.study.X[held], [(last.z, last.outputs)])
-        weights = [tensor.copy() for tensor in model.tensors.values()]
+    def before_epoch(self, fit: Fit) -> None:
+        assert isinstance(fit.solver, StepSolver)
+        fit.solver.data = self._parts[(fit.epoch + 1) % len(self._parts)]
+        fit.span, self._began = (self.progress, self._pace), time.monotonic()
+
+    def after_epoch(self, fit: Fit) -> None:
+        now = time.monotonic()
+        self.progress = min(max(fit.epoch / fit.epochs, (now - self._started) / self._seconds), 1)
+        self._pace = max(1 / fit.epochs, (now - self._began) / self._seconds)
+        if self.progress >= CHECKPOINTS[len(self.checkpoints)]:
+            self._keep(fit.trainer.engine)
+        if self.progress == 1 or self._is_past_its_best() or self.study.cancelled.is_set():
+            fit.history.stop_reason = "early_stopping"
+
+    def finish(self, fit: Fit) -> None:
+        self._repeat_last_until(len(CHECKPOINTS))
+        self.progress, self._parts = 1.0, []  # the parts hold the engine and its moments
+
+    def _keep(self, engine: Engine) -> None:
+        held = self.fold.held
+        z = logits(engine, self.study.X[held])
+        weights = [tensor.copy() for tensor in engine.tensors.values()]
         self.checkpoints.append(Checkpoint(weights, z, self.study.task.judge(z, held)))
         self._repeat_last_until(sum(mark <= self.progress for mark in CHECKPOINTS))
 
@@ -115,12 +129,12 @@ class Member:
             return False
         return min(errors[-3:]) > min(errors) + 0.04 * abs(min(errors))
 
-    def network(self, checkpoint: int, factor: float) -> Network:
+    def network(self, checkpoint: int, factor: float) -> Engine:
         """For prediction: its raw outputs at that checkpoint, times `factor`."""
         study = self.study
         layers = self.recipe.layers(study.basis, study.task.outputs, None)
-        model = Model(Architecture(study.X.shape[1], layers), "float32", study.device, self.seed)
-        tensors = list(model.tensors.values())
+        engine = Engine(Architecture(study.X.shape[1], layers), "float32", study.device, self.seed)
+        tensors = list(engine.tensors.values())
         curves, basis, *dense = self.checkpoints[checkpoint].weights
         for tensor, values in zip(
             tensors, [tabulate(study.basis, curves, basis), *dense], strict=True
@@ -128,4 +142,4 @@ class Member:
             tensor[...] = values
         for tensor in tensors[-2:]:
             tensor *= factor
-        return Network._around(model)
+        return engine

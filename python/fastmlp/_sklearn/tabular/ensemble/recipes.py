@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmlp._engine.architecture import Architecture
-from fastmlp._engine.engine import Model
+from fastmlp._engine.engine import Engine
 from fastmlp._layers import ColumnCurves, Dense, Dropout, Layer, Residual
 from fastmlp._sklearn.tabular.ensemble.basis import BIN, CATEGORY, SCALE, VALUE, Basis
 
@@ -57,21 +57,21 @@ class Recipe:
             Dense(outputs, head or "linear", init="zeros"),
         ]
 
-    def model(self, basis: Basis, outputs: int, head: str, device: str, seed: int) -> Model:
+    def engine(self, basis: Basis, outputs: int, head: str, device: str, seed: int) -> Engine:
         layers = self.layers(basis, outputs, head)
-        model = Model(Architecture(len(basis.sizes), layers), "float32", device, seed)
-        model.initialise()
-        model.layer_decays[0] = self.curve_decay
+        engine = Engine(
+            Architecture(len(basis.sizes), layers), "float32", device, seed
+        ).initialise()
         gains, spreads = np.ones(CATEGORY + 1), np.zeros(CATEGORY + 1)
         gains[[SCALE, BIN]] = self.scale_gain, self.bin_gain
         spreads[[VALUE, CATEGORY]] = self.curve_start, self.curve_start / 2
-        curves = model.tensors["layers.0.curves"]
+        curves = engine.tensors["layers.0.curves"]
         draws = np.random.default_rng([seed, 1]).standard_normal(curves.shape)
         curves[:] = draws * spreads[basis.roles, None]
-        model.tensors["layers.0.basis"][:] = np.column_stack(
+        engine.tensors["layers.0.basis"][:] = np.column_stack(
             [gains[basis.roles], basis.means_and_knots]
         )
-        return model
+        return engine
 
 
 _SHARP = Recipe(

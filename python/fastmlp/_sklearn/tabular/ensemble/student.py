@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastmlp._base.types import Floats
+from fastmlp._data.splits import Fold
 from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble, Trained, train_side_by_side
-from fastmlp._sklearn.tabular.ensemble.member import Fold, Member, Study
+from fastmlp._sklearn.tabular.ensemble.member import Member, Study
 from fastmlp._sklearn.tabular.ensemble.recipes import STUDENT
 
 _MOST_EXCESS = 0.02  # the share of the held-out loss that the student may add
@@ -48,7 +49,7 @@ def distil(
     course = replace(study, X=X, task=task.imitation(outputs))
     member = Member(course, STUDENT, fold, int(random.integers(2**31)))
     train_side_by_side([member], course, deadline, verbose)
-    student = member.network(-1, course.task.temperature)
-    excess = task.excess_losses(student.predict(exam), outputs[fold.held])
+    student = Ensemble([member.network(-1, course.task.temperature)])
+    excess = task.excess_losses(student.outputs(exam), outputs[fold.held])
     allowed = _MOST_EXCESS * task.losses(trained.held_outputs, trained.held)
-    return Ensemble([student]) if (excess <= allowed).all() else trained.ensemble
+    return student if (excess <= allowed).all() else trained.ensemble

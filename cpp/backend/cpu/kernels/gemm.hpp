@@ -1,4 +1,4 @@
-// Cuts a product into panels that fit the caches, and picks the kernel for them.
+// Cuts a GEMM into panels that fit the caches, and picks the kernel for them.
 #pragma once
 
 #include "backend/cpu/kernel_table.hpp"
@@ -9,29 +9,21 @@
 
 namespace fastmlp::FASTMLP_ISA {
 
-// A slab is the part of a that is taken through all of b's panels before moving on.
-inline constexpr Index kSlabRows = 256, kSlabDepth = 2048;
-inline constexpr Index kDenseDepth = 256;
-// A factor larger than the first is unlikely to be in the second-level cache, and one larger than
-// the second cannot be.
-inline constexpr Index kNearBytes = 96 << 10, kCacheBytes = 1 << 20;
-inline constexpr Index kLeadRows = 48;  // of b, which take about as long as a trip to memory
-
 template <class T>
-struct ProductScratch {
-  T packed[kDenseDepth * kRowVectors * kLanes<T>];
-  TermMask masks[kSlabRows * kSlabDepth / kMaskTerms];
+struct GemmScratch {
+  T packed[kTuning.kc * kRowVectors * kLanes<T>];
+  TermMask masks[kTuning.mc * kTuning.block_depth / kMaskTerms];
 };
 
 // These return the parts as they are stored.
 template <class T>
-FASTMLP_INLINE Matrix<const T> left_part(const Product<T>& p, Range rows, Range terms) {
+FASTMLP_INLINE Matrix<const T> left_part(const Gemm<T>& p, Range rows, Range terms) {
   return p.transposed == p.left ? p.a.row_range(terms).col_range(rows)
                                 : p.a.row_range(rows).col_range(terms);
 }
 
 template <class T>
-FASTMLP_INLINE Matrix<const T> right_part(const Product<T>& p, Range terms, Range cols) {
+FASTMLP_INLINE Matrix<const T> right_part(const Gemm<T>& p, Range terms, Range cols) {
   return p.transposed == p.right ? p.b.row_range(cols).col_range(terms)
                                  : p.b.row_range(terms).col_range(cols);
 }
@@ -40,40 +32,45 @@ FASTMLP_INLINE Matrix<const T> right_part(const Product<T>& p, Range terms, Rang
 template <class T>
 float cycles_per_term(Index rows, Index cols) {
   const auto vectors = static_cast<float>(ceil_div(cols, kLanes<T>));
-  return no_less_than(static_cast<float>(rows) * no_less_than(0.5f * vectors, 0.75f), 4.0f);
+  const float per_row = max(kTuning.vector_cycles * vectors, kTuning.row_cycles);
+  return max(static_cast<float>(rows) * per_row, kTuning.latency_cycles);
 }
 
-// The time to multiply `a` into `cols` columns when its zeros are skipped, as a share of the time
-// when they are not.
+// The time to multiply `a` into `cols` columns when its zeros are skipped, as a fraction of the
+// time when they are not.
 template <class T>
 float skipping_cost(Matrix<const T> a, Index depth, Index cols) {
   const Index vectors = ceil_div(cols, kLanes<T>);
-  if (vectors < 3 || a.cols == 1 || depth < 16 || depth * vectors < 512) return 1;
+  if (a.cols == 1 || vectors < kTuning.skipping_least_vectors ||
+      depth < kTuning.skipping_least_depth || depth * vectors < kTuning.skipping_least_work) {
+    return 1;
+  }
   // Cycles per term: a sparse tile is bound by its loads or, if it is narrow, by latency.
-  const float dense = 0.5f * static_cast<float>(vectors);
+  const float dense = kTuning.vector_cycles * static_cast<float>(vectors);
   const float sparse =
-      no_less_than(1.3f * dense, 4.0f * static_cast<float>(ceil_div(vectors, kRowVectors)));
-  return no_more_than((estimate_density(a) + 0.08f) * sparse / dense, 1.0f);
+      max(kTuning.skipping_slowdown * dense,
+          kTuning.latency_cycles * static_cast<float>(ceil_div(vectors, kRowVectors)));
+  return min((estimate_density(a) + kTuning.masking_density) * sparse / dense, 1.0f);
 }
 
 template <class T>
-void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
-                   ProductScratch<T>& scratch) {
+void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse, GemmScratch<T>& scratch) {
   const bool down = p.transposed == p.left;
   const Matrix<const T> a = left_part(p, rows, depth);
   if (sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
-  const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTarget.tile_vectors;
+  const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTuning.tile_vectors;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
   const bool is_plain = !sparse && p.transposed == p.neither;
   // A single panel reads a only once, so it takes whole rows, in the order in which they lie.
   const bool streams = is_plain && vectors <= widest;
-  const Index stretch = sparse ? kMaskTerms : streams ? kSlabDepth : kDenseDepth;
+  const Index kc = sparse ? kMaskTerms : streams ? kTuning.block_depth : kTuning.kc;
 
   const Index b_bytes = p.b.rows * p.b.cols * Index{sizeof(T)};
-  // With few tiles to a panel, there are too few gaps between them to fetch the next one in.
-  const bool leads = is_plain && rows.size() > 1 && rows.size() < 128 && b_bytes > kCacheBytes;
-  const bool far = !leads && rows.size() >= 16 && b_bytes > kNearBytes;
-  const bool a_is_far = !down && !streams && a.rows * a.cols * Index{sizeof(T)} > kCacheBytes / 2;
+  const bool leads =
+      is_plain && rows.size() > 1 && rows.size() < kTuning.few_rows && b_bytes > kTuning.l2_bytes;
+  const bool far = !leads && rows.size() >= 16 && b_bytes > kTuning.near_bytes;
+  const bool a_is_far =
+      !down && !streams && a.rows * a.cols * Index{sizeof(T)} > kTuning.l2_bytes / 2;
 
   Panel<T> panel;
   panel.rows = rows.size();
@@ -81,15 +78,15 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
   panel.a_depth_step = down ? a.stride : 1;
   panel.c_stride = p.c.stride;
   panel.streams_a = streams && rows.size() > 1 && depth.size() > kLine<T>;
-  panel.b_lead = leads ? kLeadRows * p.b.stride : 0;
+  panel.b_lead = leads ? kTuning.lead_rows * p.b.stride : 0;
   for (Index done = 0, width; done < vectors; done += width) {
     // The last two panels share what is left, so that neither is very narrow.
     const Index left = vectors - done;
     width = left <= widest ? left : left < 2 * widest ? (left + 1) / 2 : widest;
-    const Range cols{done * kLanes<T>, at_most((done + width) * kLanes<T>, p.c.cols)};
+    const Range cols{done * kLanes<T>, min((done + width) * kLanes<T>, p.c.cols)};
     panel.c = p.c.row(rows.begin) + cols.begin;
-    for (Index k = depth.begin; k < depth.end; k += stretch) {
-      const Range terms{k, at_most(k + stretch, depth.end)};
+    for (Index k = depth.begin; k < depth.end; k += kc) {
+      const Range terms{k, min(k + kc, depth.end)};
       panel.depth = terms.size();
       panel.a = a.data + (k - depth.begin) * panel.a_depth_step;
       if (p.transposed == p.right) {
@@ -104,14 +101,15 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
       panel.start = resumes ? panel.c : p.bias ? p.bias + cols.begin : nullptr;
       panel.start_stride = resumes ? p.c.stride : 0;
       panel.relu = last && p.fuses_relu();
-      panel.gate = last && p.gate.values
-                       ? Gate<T>{p.gate.values.row_range(rows).col_range(cols), p.gate.from_relu}
-                       : Gate<T>{};
+      panel.activation_gradient =
+          last && p.activation_gradient.values
+              ? ActivationGradient<T>{p.activation_gradient.values.row_range(rows).col_range(cols),
+                                      p.activation_gradient.from_relu}
+              : ActivationGradient<T>{};
       if (far) {
-        // After a panel's last stretch comes the first one of the next panel.
+        // After a panel's last kc block comes the first one of the next panel.
         const bool wraps = terms.end == depth.end;
-        const Range next_terms =
-            Range{wraps ? depth.begin : terms.end, depth.end}.piece(0, stretch);
+        const Range next_terms = Range{wraps ? depth.begin : terms.end, depth.end}.piece(0, kc);
         const Range next_cols = wraps ? Range{cols.end, p.c.cols}.piece(0, cols.size()) : cols;
         panel.next_a = Upcoming::of(left_part(p, rows, next_terms));
         panel.next_b = Upcoming::of(right_part(p, next_terms, next_cols));
@@ -127,11 +125,11 @@ void multiply_slab(const Product<T>& p, Range rows, Range depth, bool sparse,
 }
 
 template <class T>
-void multiply_slabs(const Product<T>& p, bool sparse, ProductScratch<T>& scratch) {
-  for (Index r = 0; r < ceil_div(p.c.rows, kSlabRows); ++r) {
-    for (Index k = 0; k < ceil_div(p.depth(), kSlabDepth); ++k) {
-      multiply_slab(p, Range{0, p.c.rows}.piece(r, kSlabRows),
-                    Range{0, p.depth()}.piece(k, kSlabDepth), sparse, scratch);
+void gemm_blocked(const Gemm<T>& p, bool sparse, GemmScratch<T>& scratch) {
+  for (Index r = 0; r < ceil_div(p.c.rows, kTuning.mc); ++r) {
+    for (Index k = 0; k < ceil_div(p.depth(), kTuning.block_depth); ++k) {
+      gemm_block(p, Range{0, p.c.rows}.piece(r, kTuning.mc),
+                 Range{0, p.depth()}.piece(k, kTuning.block_depth), sparse, scratch);
     }
   }
 }
@@ -139,36 +137,36 @@ void multiply_slabs(const Product<T>& p, bool sparse, ProductScratch<T>& scratch
 // c = aᵀ · b by way of cᵀ = bᵀ · a. That fills more lanes when c is narrow, as in a last layer. It
 // also skips the zeros of b: a first layer's deltas have many, and its inputs often none.
 template <class T>
-void multiply_mirrored(const Product<T>& p, bool sparse, ProductScratch<T>& scratch) {
+void gemm_mirrored(const Gemm<T>& p, bool sparse, GemmScratch<T>& scratch) {
   constexpr Index kWidth = kRowVectors * kLanes<T>;
   for (Index i = 0; i < ceil_div(p.c.rows, kWidth); ++i) {
-    for (Index j = 0; j < ceil_div(p.c.cols, kDenseDepth); ++j) {
+    for (Index j = 0; j < ceil_div(p.c.cols, kTuning.kc); ++j) {
       const Range rows = Range{0, p.c.rows}.piece(i, kWidth),
-                  cols = Range{0, p.c.cols}.piece(j, kDenseDepth);
+                  cols = Range{0, p.c.cols}.piece(j, kTuning.kc);
       const Matrix<T> part = p.c.row_range(rows).col_range(cols);
       const Matrix<T> mirror{scratch.packed, cols.size(), rows.size(), kWidth};
       if (p.accumulate) transpose<T>(part, mirror.data, mirror.stride);
-      multiply_slabs<T>({p.b.col_range(cols), p.a.col_range(rows), mirror, p.left, p.accumulate},
-                        sparse, scratch);
+      gemm_blocked<T>({p.b.col_range(cols), p.a.col_range(rows), mirror, p.left, p.accumulate},
+                      sparse, scratch);
       transpose<T>(mirror, part.data, part.stride);
     }
   }
 }
 
 template <class T>
-void multiply_by_tiles(const Product<T>& p, void* memory) {
-  static_assert(sizeof(ProductScratch<T>) <= kProductScratchBytes);
-  auto& scratch = *static_cast<ProductScratch<T>*>(memory);
+void gemm_by_tiles(const Gemm<T>& p, void* memory) {
+  static_assert(sizeof(GemmScratch<T>) <= kGemmScratchBytes);
+  auto& scratch = *static_cast<GemmScratch<T>*>(memory);
   const float cost = skipping_cost(p.a, p.depth(), p.c.cols);
-  if (p.transposed == p.left && p.depth() >= 32) {
+  if (p.transposed == p.left && p.depth() >= kTuning.transposing_least_depth) {
     const float mirrored = skipping_cost(p.b, p.depth(), p.c.rows);
-    const float transposing = 16 / static_cast<float>(p.depth());
+    const float transposing = kTuning.transposing_terms / static_cast<float>(p.depth());
     if ((mirrored + transposing) * cycles_per_term<T>(p.c.cols, p.c.rows) <
         cost * cycles_per_term<T>(p.c.rows, p.c.cols)) {
-      return multiply_mirrored(p, mirrored < 1, scratch);
+      return gemm_mirrored(p, mirrored < 1, scratch);
     }
   }
-  multiply_slabs(p, cost < 1, scratch);
+  gemm_blocked(p, cost < 1, scratch);
 }
 
 // A single column lies in memory as a single row does.
@@ -177,41 +175,44 @@ FASTMLP_INLINE Matrix<T> as_row(Matrix<T> column) {
   return {column.data, 1, column.rows, column.rows};
 }
 
-// Tiles fill their lanes across c, and dot products along the depth. Once c fills three fifths of a
-// vector, tiles win at any depth.
+// Tiles fill their lanes across c, and dot products along the depth.
 template <class T>
-bool is_too_narrow_for_tiles(const Product<T>& p) {
-  const Index dot_cycles = p.c.cols * (ceil_div(p.depth(), kLanes<T>) * 2 / 3 + 5);
-  return p.c.stride == kLine<T> && 5 * p.c.cols < 3 * kLanes<T> && 10 * dot_cycles < 7 * p.depth();
+bool is_too_narrow_for_tiles(const Gemm<T>& p) {
+  constexpr auto kMostCols = static_cast<Index>(kTuning.tiles_win_from * kLanes<T>);
+  if (p.c.stride != kLine<T> || p.c.cols > kMostCols) return false;
+  const Index cycles_per_dot =
+      ceil_div(p.depth(), kLanes<T>) * kTuning.dot_cycles_per_3_vectors / 3 +
+      kTuning.dot_sum_cycles;
+  return static_cast<double>(p.c.cols * cycles_per_dot) <
+         kTuning.narrow_tile_cycles * static_cast<double>(p.depth());
 }
 
 // As dot products with the columns of b.
 template <class T>
-void multiply_by_dots(const Product<T>& p, void* memory) {
-  T* packed = static_cast<ProductScratch<T>*>(memory)->packed;
-  constexpr Index kStretch = kDenseDepth * kRowVectors;
+void gemm_by_dots(const Gemm<T>& p, void* memory) {
+  T* packed = static_cast<GemmScratch<T>*>(memory)->packed;
+  constexpr Index kDepth = kTuning.kc * kRowVectors;
   for (Index r = 0; r < p.c.rows; ++r) VectorLanes<T>{}.clear_padding(p.c, r);
-  for (Index k = 0; k < ceil_div(p.depth(), kStretch); ++k) {
-    const Range terms = Range{0, p.depth()}.piece(k, kStretch);
+  for (Index k = 0; k < ceil_div(p.depth(), kDepth); ++k) {
+    const Range terms = Range{0, p.depth()}.piece(k, kDepth);
     Matrix<const T> columns = right_part(p, terms, {0, p.c.cols});
     if (p.transposed != p.right) {
       const Index stride = round_up(terms.size(), kLanes<T>);
       transpose(columns, packed, stride);
       columns = {packed, p.c.cols, terms.size(), stride};
     }
-    // Few enough rows to stay in the first-level cache from one tile of columns to the next.
-    const Index length = round_up(ceil_div((16 << 10) / sizeof(T), terms.size()), 4);
+    const Index length = round_up(ceil_div(kTuning.l1_bytes / sizeof(T), terms.size()), 4);
     for (Index r = 0; r < ceil_div(p.c.rows, length); ++r) {
       const Range rows = Range{0, p.c.rows}.piece(r, length);
       dot_products(left_part(p, rows, terms), columns, p.c.row_range(rows), k > 0);
     }
   }
-  finish_product(p);
+  apply_epilogue(p);
 }
 
 // For a weight's or a bias's gradient.
 template <class T>
-void multiply_down_columns(const Product<T>& p, void* scratch) {
+void gemm_down_columns(const Gemm<T>& p, void* scratch) {
   if (p.c.stride == 1 && p.a.stride == 1) {
     dot_products(as_row(p.a), as_row(p.b), p.c, p.accumulate);
   } else if (p.c.stride == 1) {
@@ -219,30 +220,30 @@ void multiply_down_columns(const Product<T>& p, void* scratch) {
   } else if (p.a.stride == 1) {
     vector_times_matrix(p.a.data, p.b, p.c.data, p.accumulate);
   } else {
-    multiply_by_tiles(p, scratch);
+    gemm_by_tiles(p, scratch);
   }
 }
 
 template <class T>
-void multiply(const Product<T>& p, void* scratch) {
+void gemm(const Gemm<T>& p, void* scratch) {
   constexpr Index kTooFewRowsToTranspose = 3;
   const bool flipped = p.transposed == p.right;
   if (p.transposed == p.left) {
-    multiply_down_columns(p, scratch);
+    gemm_down_columns(p, scratch);
   } else if (p.c.stride == 1) {
     p.a.stride == 1 ? scale_column(p.a, *p.b.data, p.c)
                     : dot_products(p.a, flipped ? p.b : as_row(p.b), p.c, false);
-    finish_product(p);
+    apply_epilogue(p);
   } else if (flipped && p.b.stride == 1) {
-    Product<T> outer = p;
+    Gemm<T> outer = p;
     outer.b = as_row(p.b);
     outer.transposed = p.neither;
-    multiply_by_tiles(outer, scratch);
-  } else if (is_too_narrow_for_tiles(p) ||
-             (flipped && p.batch_rows <= kTooFewRowsToTranspose && p.depth() >= 32)) {
-    multiply_by_dots(p, scratch);
+    gemm_by_tiles(outer, scratch);
+  } else if (is_too_narrow_for_tiles(p) || (flipped && p.batch_rows <= kTooFewRowsToTranspose &&
+                                            p.depth() >= kTuning.transposing_least_depth)) {
+    gemm_by_dots(p, scratch);
   } else {
-    multiply_by_tiles(p, scratch);
+    gemm_by_tiles(p, scratch);
   }
 }
 

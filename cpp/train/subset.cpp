@@ -1,4 +1,4 @@
-#include "train/dataset.hpp"
+#include "train/subset.hpp"
 
 #include <numeric>
 
@@ -7,37 +7,38 @@
 namespace fastmlp {
 
 template <class T>
-Dataset<T>::Dataset(const Network<T>& network, const Objective<T>& its_objective,
-                    const Examples<T>& examples)
+Subset<T>::Subset(const Network<T>& network, const Objective<T>& its_objective,
+                  const Dataset<T>& dataset, const RowChoice& choice)
     : objective(its_objective),
       network_(network),
-      input_(network, examples.inputs),
-      targets_(network.backend.device, examples.targets),
-      weights_(network.backend.device, examples.weights),
-      subset_(network.backend.device, examples.subset.data(), std::ssize(examples.subset)),
-      rows_(examples.subset.empty() ? examples.inputs.rows() : std::ssize(examples.subset)) {
-  const Index all = examples.inputs.rows();
-  const auto outside = [&](Index row) { return row < 0 || row >= all; };
-  if (examples.targets.rows != all || examples.targets.cols != objective.target_cols() ||
-      (weights_ && (examples.weights.rows != all || examples.weights.cols != 1)) ||
-      std::any_of(examples.subset.begin(), examples.subset.end(), outside)) {
-    throw std::invalid_argument("the arrays of a data set do not match");
+      input_(network, dataset.inputs),
+      targets_(dataset.targets),
+      weights_(dataset.device, choice.weights),
+      subset_(dataset.device, choice.rows.data(), std::ssize(choice.rows)),
+      rows_(choice.rows.empty() ? dataset.rows() : std::ssize(choice.rows)),
+      checked_(choice.checked) {
+  const auto outside = [&](Index row) { return row < 0 || row >= dataset.rows(); };
+  if (&dataset.device != &network.backend.device ||
+      targets_.array().cols != objective.target_cols() ||
+      (weights_ && (choice.weights.rows != dataset.rows() || choice.weights.cols != 1)) ||
+      std::any_of(choice.rows.begin(), choice.rows.end(), outside)) {
+    throw std::invalid_argument("the subset does not match its data set");
   }
 }
 
 template <class T>
-TargetSlots Dataset<T>::reserve(WorkspaceLayout<T>& layout) const {
+TargetSlots Subset<T>::reserve(WorkspaceLayout<T>& layout) const {
   return {layout.add(objective.target_cols()), layout.add(1)};
 }
 
 template <class T>
-LossBlock<T> Dataset<T>::load_targets(const Pass<T>& pass, const TargetSlots& slots,
-                                      Selection selection, Faults* faults) const {
+LossBlock<T> Subset<T>::load_targets(const Pass<T>& pass, const TargetSlots& slots,
+                                     Selection selection, Faults* faults) const {
   selection = selection.skip(pass.rows.begin);
   LossBlock<T> block{};
   block.outputs = pass.value(network_.after(objective.depth()));
   block.targets = pass.view(slots.targets);
-  block.group_rows = pass.backend.granularity.loss_group_rows;
+  block.group_rows = pass.backend.tuning.loss_group_rows;
   pass.backend.run(Gather<T>{targets_.array(), selection, pass.view(slots.targets),
                              objective.target_domain(), faults->first + InvalidCell::targets,
                              checked_});
@@ -55,7 +56,7 @@ LossBlock<T> Dataset<T>::load_targets(const Pass<T>& pass, const TargetSlots& sl
 // Calls fn(pass, loss block, first row) for each block of rows.
 template <class T>
 template <class F>
-void Dataset<T>::sweep(Heartbeat& heartbeat, bool only_checks, F fn) const {
+void Subset<T>::sweep(Heartbeat& heartbeat, bool only_checks, F fn) const {
   const double reading =
       8 * static_cast<double>(network_.inputs()) / network_.cost_per_row(input_.array());
   Sweep<T> sweep{.network = network_,
@@ -77,14 +78,14 @@ void Dataset<T>::sweep(Heartbeat& heartbeat, bool only_checks, F fn) const {
 }
 
 template <class T>
-void Dataset<T>::check(Heartbeat& heartbeat) {
+void Subset<T>::check(Heartbeat& heartbeat) {
   sweep(heartbeat, true, [](const Pass<T>&, const LossBlock<T>&, Index) {});
   checked_ = true;
 }
 
 template <class T>
-double Dataset<T>::mean_loss(Heartbeat& heartbeat) const {
-  const Index group_rows = network_.backend.granularity.loss_group_rows;
+double Subset<T>::mean_loss(Heartbeat& heartbeat) const {
+  const Index group_rows = network_.backend.tuning.loss_group_rows;
   std::vector<double> sums(ceil_div(rows_, group_rows));
   const Mirror<double> device_sums(network_.backend.device, sums.data(), std::ssize(sums));
   sweep(heartbeat, false, [&](const Pass<T>& pass, LossBlock<T> block, Index first_row) {
@@ -98,13 +99,13 @@ double Dataset<T>::mean_loss(Heartbeat& heartbeat) const {
 }
 
 template <class T>
-const Index* Dataset<T>::shuffled(std::uint64_t key) {
+const Index* Subset<T>::shuffled(std::uint64_t key) {
   if (!order_.data()) order_ = Buffer<Index>::uninitialised(network_.backend.device, rows_);
   network_.backend.run(Shuffle{Permutation(rows_, key), in_order(), order_.data(), rows_});
   return order_.data();
 }
 
-template class Dataset<float>;
-template class Dataset<double>;
+template class Subset<float>;
+template class Subset<double>;
 
 }  // namespace fastmlp

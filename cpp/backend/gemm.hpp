@@ -4,9 +4,9 @@
 
 namespace fastmlp {
 
-// c = a · b and what follows it. At most one of `activation` and `gate` is set.
+// c = a · b and what follows it. At most one of `activation` and `activation gradient` is set.
 template <class T>
-struct Product {
+struct Gemm {
   enum Transposed { neither, left, right };
 
   Matrix<const T> a, b;  // as stored
@@ -15,12 +15,14 @@ struct Product {
   bool accumulate = false;  // add to c; only with a transposed a
   const T* bias = nullptr;
   Activation<T> activation = {};
-  Gate<T> gate = {};
+  ActivationGradient<T> activation_gradient = {};
   // Rows of the whole batch, when c holds a block of them. A choice that changes the rounding
   // goes by this, so that results do not depend on how the batch was cut.
   Index batch_rows = 0;
 
-  FASTMLP_INLINE bool fuses_relu() const { return activation.kind == kRelu && !activation.slope; }
+  FASTMLP_INLINE bool fuses_relu() const {
+    return activation.kind == kRelu && !activation.derivative;
+  }
   FASTMLP_INLINE Index depth() const { return transposed == left ? a.rows : a.cols; }
 };
 
