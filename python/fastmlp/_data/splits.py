@@ -35,3 +35,17 @@ def hold_out(order: Indices, count: int) -> Fold:
 def deal_folds(order: Indices, count: int, piles: int) -> list[Fold]:
     """Deals the rows into `piles`, and holds out each of the first `count` in turn."""
     return [_fold_holding(len(order), order[pile::piles]) for pile in range(count)]
+
+
+def deal_group_folds(
+    groups: Indices, strata: Numbers, count: int, piles: int, random: np.random.Generator
+) -> list[Fold]:
+    """Like `deal_folds`, but the rows of a group stay together. It needs `piles` groups."""
+    _, first, codes, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    order = stratified_order(len(sizes), strata[first], random)
+    # Groups of like size are dealt in turn, which keeps the piles even.
+    order = order[np.argsort(-np.log2(sizes[order]).astype(int), kind="stable")]
+    pile_of_row = (np.argsort(order) % piles)[codes]
+    return [_fold_holding(len(groups), np.flatnonzero(pile_of_row == i)) for i in range(count)]

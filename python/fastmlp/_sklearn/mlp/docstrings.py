@@ -1,9 +1,6 @@
 """The parts of their docstrings that the classifier and the regressor have in common."""
 
-import inspect
-from typing import TypeVar
-
-T = TypeVar("T", bound=type)
+from fastmlp._sklearn.docstrings import common_docs
 
 _PARAMETERS = """\
 hidden_layer_sizes : int or tuple of int, default=(100,)
@@ -85,9 +82,4 @@ n_layers_, n_outputs_, n_features_in_ : int
 feature_names_in_ : ndarray of str
     The names of X's columns, if it had any."""
 
-
-def with_common_docs(estimator: T) -> T:
-    if text := estimator.__doc__:
-        text = inspect.cleandoc(text).replace("{common parameters}", _PARAMETERS)
-        estimator.__doc__ = text.replace("{common attributes}", _ATTRIBUTES)
-    return estimator
+with_common_docs = common_docs(_PARAMETERS, _ATTRIBUTES)

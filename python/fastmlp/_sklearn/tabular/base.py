@@ -4,46 +4,46 @@ import math
 import os
 import time
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from fastmlp._base.arguments import flag, number
+from fastmlp._base.arguments import flag, integer, number
 from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, Indices, Numbers, TableLike
-from fastmlp._data.splits import Fold
-from fastmlp._engine.engine import Engine
+from fastmlp._data.frames import column_names, known_order
 from fastmlp._io.files import write
-from fastmlp._io.state import FORMAT_VERSION, State, as_snapshot, as_state, check_version
+from fastmlp._io.state import FORMAT_VERSION, State, check_version
 from fastmlp._sklearn.fitting import (
     OneFitAtATime,
     has_validation_rows,
     keeps_state_on_error,
     require_targets,
 )
+from fastmlp._sklearn.tabular import storage
 from fastmlp._sklearn.tabular.columns.encoder import Encoder
 from fastmlp._sklearn.tabular.columns.frames import read_table
-from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble, Trained, make_folds, train_ensemble
 from fastmlp._sklearn.tabular.ensemble.basis import basis_for
-from fastmlp._sklearn.tabular.ensemble.member import Study
-from fastmlp._sklearn.tabular.ensemble.recipes import recipes_for
-from fastmlp._sklearn.tabular.ensemble.student import distil
-from fastmlp._sklearn.tabular.ensemble.tasks import Classification, Task
+from fastmlp._sklearn.tabular.ensemble.context import FitContext
+from fastmlp._sklearn.tabular.ensemble.tasks import Task
+from fastmlp._sklearn.tabular.rows import Part, Rows, prepare_rows, read_groups
+from fastmlp._sklearn.tabular.training import Training
 from fastmlp._sklearn.targets import as_sample_weight
 
-_FOLDS = 5
-
-
-class Run(NamedTuple):
-    """One fit, for what a subclass does after the ensemble is trained."""
-
-    study: Study
-    trained: Trained
-    random: np.random.Generator
-    deadline: float
+_FIGURES = ("validation_score", "constant_score", "validation_loss", "constant_loss")
+# The state of a fit that pickles leave to the description, with release 0.1.0's names too.
+_DESCRIBED = (
+    "_encoder",
+    "_model",
+    "_targets",
+    "_centre",
+    "_spread",
+    "_relative_errors",
+    "_held_rows",
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -58,96 +58,159 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
 
     _kind: ClassVar[str]
 
-    def _read_targets(self, y: TableLike) -> Numbers:
-        raise NotImplementedError
-
-    def _make_task(self, y: Numbers, weights: Floats, train: Indices) -> Task:
-        """Learns what it needs from the `train` rows. `weights` are not yet scaled."""
-        raise NotImplementedError
-
-    def _finish(self, run: Run) -> None:
-        pass
-
-    def _describe_targets(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _restore_targets(self, description: dict[str, Any]) -> None:
-        raise NotImplementedError
-
     def fit(
         self,
         X: TableLike,
         y: TableLike,
         sample_weight: TableLike = None,
         *,
+        groups: TableLike = None,
         X_val: TableLike = None,
         y_val: TableLike = None,
         sample_weight_val: TableLike = None,
     ) -> Self:
-        """Trains the ensemble. With `X_val` and `y_val`, all networks validate on those rows."""
+        """Read the columns, and train an ensemble of networks on five folds.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            A pandas, Polars or Arrow table, an array, a dict of columns, or a list of rows.
+        y : array-like of shape (rows,) or, for a regressor, (rows, targets)
+            The labels or the targets.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        groups : array-like of shape (rows,), optional
+            Rows with one label, such as a customer's, are held out together. Without it, copies
+            and entities are recognised from X.
+        X_val, y_val, sample_weight_val : optional
+            Rows to judge the networks on, in place of folds. Columns are matched by name.
+
+        Returns
+        -------
+        self
+            The fitted estimator. After an error or Ctrl-C, it is as it was before.
+        """
         started, effort = time.monotonic(), number("effort", self.effort, above=0, most=1000)
         limit = (
             math.inf if self.time_limit is None else number("time_limit", self.time_limit, above=0)
         )
         compact = flag("compact", self.compact)
-        has_validation_rows(X_val, y_val, sample_weight_val)
+        validates = has_validation_rows(X_val, y_val, sample_weight_val)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with OneFitAtATime(self), keeps_state_on_error(self):
             table = read_table(X)
-            y, weights, rows = self._usable_rows(table.rows, y, sample_weight, "")
-            if len(y) < 2:
-                raise ValueError(f"fit needs at least 2 rows, got {len(y)} sample(s)")
-            encoder, encoded = Encoder.fit(table, self.categorical_features, rows, y)
-            self._adopt(encoder)
-            basis, train = basis_for(encoder.features, encoded), np.arange(len(y))
-            if X_val is not None:
-                more = encoder.transform(X_val, type(self).__name__)
-                more_y, more_weights, rows = self._usable_rows(
-                    len(more), y_val, sample_weight_val, "_val"
-                )
-                if more_y.shape[1:] != y.shape[1:] or len(more_y) == 0:
-                    raise ValueError(f"y_val must have rows like y's {y.shape}, got {more_y.shape}")
-                more_weights *= weights.mean() / more_weights.mean()
-                pairs = [(encoded, more[rows]), (y, more_y), (weights, more_weights)]
-                encoded, y, weights = map(np.concatenate, pairs)
-            task = self._make_task(y, weights, train)
-            classifies = isinstance(task, Classification)
-            if X_val is None:
-                folds = make_folds(task.y if classifies else task.y[:, 0], _FOLDS, random)
-            else:
-                folds = [Fold(train, np.arange(len(train), len(y)))] * _FOLDS
-            study = Study(encoded, basis, task, effort, self.device)
-            deadline = started + 0.88 * limit  # the rest is for blending and for the intervals
-            trained = train_ensemble(
-                study, recipes_for(classifies), folds, random, deadline, self.verbose
+            train, validation = self._read_part(table, y, sample_weight, table.rows, ""), None
+            if validates:
+                validation = self._read_part(X_val, y_val, sample_weight_val, None, "_val")
+                validation = _matched(validation, train, y, y_val)
+            groups = None if groups is None else read_groups(groups, table.rows)
+            train, validation = self._weigh(train, validation)
+            owner = type(self).__name__
+            rows = prepare_rows(
+                train, validation, groups, self.categorical_features, owner, self._wild_rows
             )
-            self._ensembles = {"members": trained.ensemble}
-            self._finish(Run(study, trained, random, started + limit))
+            self._adopt(rows.encoder)
+            basis = basis_for(rows.encoder.features, rows.X[: len(rows.train)])
+            task = self._make_task(rows, rows.weights / rows.weights[rows.train].mean())
+            context = FitContext(
+                rows.X, basis, task, effort, self.device, self.verbose, random, started + limit
+            )
+            training, held_outputs = self._train(context, rows)
+            self._report(rows, task, training.members.held, held_outputs)
             # Under a tight limit, all of the time has gone into accuracy.
-            if compact and time.monotonic() - started < 0.75 * limit:
-                self._ensembles["members"] = distil(
-                    study, trained, random, started + 0.95 * limit, self.verbose
-                )
+            self._model = training.model(compact and time.monotonic() - started < 0.75 * limit)
         return self
+
+    def _read_part(
+        self, X: TableLike, y: TableLike, weights: TableLike, count: int | None, suffix: str
+    ) -> Part:
+        require_targets(self, y)
+        y = self._read_targets(y)
+        if count not in (None, len(y)):
+            raise ValueError(f"y must have X's {count} rows, got shape {y.shape}")
+        weights = as_sample_weight(weights, len(y), f"sample_weight{suffix}")
+        return Part(X, y, np.ones(len(y)) if weights is None else weights)
+
+    def _report(self, rows: Rows, task: Task, held: Indices, z: Floats) -> None:
+        constant = np.broadcast_to(task.constant(rows.train).astype(z.dtype), z.shape)
+        self.validation_loss_, self.constant_loss_ = (task.error(o, held)[0] for o in (z, constant))
+        self.validation_score_, self.constant_score_ = (
+            self._held_out_score(outputs, rows.y[held], task, held) for outputs in (z, constant)
+        )
+        self.n_copies_ = rows.copies
+        # X_val's rows are the ones that were held out, unless its entities were all known.
+        on_validation = held[0] >= len(rows.train)
+        places = rows.places[rows.given :] if on_validation else rows.places[: rows.given]
+        predictions, positions = self._as_prediction(z), held.searchsorted(places)
+        self._oof_prediction = predictions.take(positions, axis=0, mode="clip")
+        self._oof_prediction[held.take(positions, mode="clip") != places] = np.nan
+
+    # What a subclass provides.
+
+    def _read_targets(self, y: TableLike) -> Numbers:
+        raise NotImplementedError
+
+    def _weigh(self, train: Part, validation: Part | None) -> tuple[Part, Part | None]:
+        """Sees every row, whatever its weight."""
+        return train, validation
+
+    def _wild_rows(self, X: Floats, y: Numbers, numbers: Indices, given: int) -> Indices:
+        return np.arange(0)
+
+    def _make_task(self, rows: Rows, weights: Floats) -> Task:
+        raise NotImplementedError
+
+    def _train(self, context: FitContext, rows: Rows) -> tuple[Training, Floats]:
+        """With the raw outputs for the rows that the members held out."""
+        raise NotImplementedError
+
+    def _raw_outputs(self, encoded: Floats) -> Floats:
+        """(rows, outputs). Each row's are a function of that row of `encoded` alone."""
+        raise NotImplementedError
+
+    def _as_prediction(self, z: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _held_out_score(self, z: Floats, y: Numbers, task: Task, held: Indices) -> float:
+        raise NotImplementedError
+
+    def _describe_targets(self) -> tuple[dict[str, Any], storage.Ensembles]:
+        raise NotImplementedError
+
+    def _restore_model(self, state: State) -> None:
+        raise NotImplementedError
+
+    # What the fit learned.
+
+    @property
+    def oof_prediction_(self) -> Floats:
+        """Each row's prediction by networks that did not train on it."""
+        self._check_fitted()
+        if "_oof_prediction" not in self.__dict__:
+            raise AttributeError(
+                "oof_prediction_ says much about single rows, so files, pickles and copies of a "
+                "model leave it out"
+            )
+        return self._oof_prediction
 
     @property
     def n_networks_(self) -> int:
-        """How many networks a prediction runs."""
+        """How many networks a prediction runs at most."""
         self._check_fitted()
-        return len(self._ensembles["members"].networks)
+        return sum(len(e.networks) for e in (self._model.members, self._model.known) if e)
 
-    def _usable_rows(
-        self, count: int, y: TableLike, weights: TableLike, suffix: str
-    ) -> tuple[Numbers, Floats, Indices]:
-        """The targets, weights and positions of the rows whose weight is not zero."""
-        require_targets(self, y)
-        y = self._read_targets(y)
-        if len(y) != count:
-            raise ValueError(f"y{suffix} must have X{suffix}'s {count} rows, got shape {y.shape}")
-        weights = as_sample_weight(weights, count, f"sample_weight{suffix}")
-        weights = np.ones(count) if weights is None else weights
-        rows = np.flatnonzero(weights)
-        return y[rows], weights[rows], rows
+    @property
+    def entity_columns_(self) -> list[str]:
+        """The columns by which the rows of one entity were recognised."""
+        self._check_fitted()
+        positions = self._source_columns()[e.features] if (e := self._model.entities) else ()
+        return [self._encoder.columns[i].name for i in sorted(set(positions))]
+
+    @property
+    def n_entities_(self) -> int:
+        """How many entities the model knows."""
+        self._check_fitted()
+        return len(entities.effects) if (entities := self._model.entities) else 0
 
     def _adopt(self, encoder: Encoder) -> None:
         self._encoder = encoder
@@ -158,12 +221,16 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(list(self.column_kinds_), object)
 
     def _check_fitted(self) -> None:
-        if "_ensembles" not in self.__dict__:
+        if "_model" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
 
     def _encode(self, X: TableLike) -> Floats:
         self._check_fitted()
         return self._encoder.transform(X, type(self).__name__)
+
+    def _source_columns(self) -> Indices:
+        """The position of the raw column behind each column of what `_encode` gives."""
+        return np.array([feature.column for feature in self._encoder.features])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -173,88 +240,73 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     # Files and pickles hold the same state.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the whole model as one safetensors file, which `fastmlp.load` opens."""
+        """Write the whole model as one safetensors file, which `fastmlp.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. A file that is there is replaced once the new one is complete.
+        """
         self._check_fitted()
         description, tensors = self._capture()
-        settings = {field.name: _as_json(getattr(self, field.name)) for field in fields(self)}
+        settings = storage.describe_settings({f.name: getattr(self, f.name) for f in fields(self)})
         write(path, State(description | {"settings": settings}, tensors))
 
     @classmethod
     def _load(cls, state: State, device: str) -> Self:
-        settings: dict[str, Any] = dict(state.description["settings"], device=device)
-        if isinstance(settings.get("class_weight"), list):
-            settings["class_weight"] = dict(settings["class_weight"])
-        estimator = cls(**settings)
+        settings = storage.rebuild_settings(state.description["settings"])
+        estimator = cls(**settings | {"device": device})
         estimator._restore(state)
         return estimator
 
     def _capture(self) -> State:
-        networks: dict[str, list[dict[str, Any]]] = {}
-        tensors: dict[str, Numbers] = {}
-        for role, ensemble in self._ensembles.items():
-            for i, network in enumerate(ensemble.networks):
-                state = as_state(network.snapshot(with_optimizer=False))
-                networks.setdefault(role, []).append(state.description)
-                tensors |= {f"{role}.{i}/{key}": tensor for key, tensor in state.tensors.items()}
-        description = {
+        targets, ensembles = self._describe_targets()
+        description, tensors = storage.capture_model(self._model, ensembles)
+        figures = {name: getattr(self, f"{name}_") for name in _FIGURES}
+        description |= {
             "version": FORMAT_VERSION,
             "kind": self._kind,
             "table": self._encoder.describe(),
-            "targets": self._describe_targets(),
-            "networks": networks,
+            "targets": targets,
+            "fit": {"copies": self.n_copies_}
+            | {k: v for k, v in figures.items() if np.isfinite(v)},
         }
         return State(description, tensors)
 
     def _restore(self, state: State) -> None:
-        description = state.description
-        check_version(description)
-        self._adopt(Encoder.rebuild(description["table"]))
-        by_network: dict[str, dict[str, Numbers]] = {}
-        for key, tensor in state.tensors.items():
-            owner, _, name = key.partition("/")
-            by_network.setdefault(owner, {})[name] = tensor
-
-        def restore(name: str, network: dict[str, Any]) -> Engine:
-            snapshot = as_snapshot(State(network, by_network.pop(name, {})))
-            return Engine.from_snapshot(snapshot, self.device)
-
-        self._ensembles = {
-            role: Ensemble([restore(f"{role}.{i}", network) for i, network in enumerate(networks)])
-            for role, networks in description["networks"].items()
-        }
-        if by_network:
-            raise ValueError(f"the tensors of {min(by_network)!r} do not belong to the model")
-        self._restore_targets(description["targets"])
-
-    def _check_networks(self, role: str, outputs: int) -> None:
-        shapes = {
-            (network.architecture.inputs, network.architecture.outputs)
-            for network in self._ensembles[role].networks
-        }
-        if shapes != {(len(self._encoder.features), outputs)}:
-            raise ValueError(f"the {role} networks do not fit the columns and the targets")
+        check_version(state.description)
+        if state.description["version"] == 1:
+            state = storage.from_version_1(state)
+        self._adopt(Encoder.rebuild(state.description["table"]))
+        self._restore_model(state)
+        fit = state.description["fit"]
+        self.n_copies_ = integer("copies", fit["copies"], 0)
+        for name in _FIGURES:
+            setattr(self, f"{name}_", number(name, fit[name]) if name in fit else math.nan)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if state.pop("_ensembles", None):
-            del state["_encoder"]
+        state.pop("_oof_prediction", None)
+        if "_model" in state:
             state["_captured"] = tuple(self._capture())
-        return state
+        return _without_described(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+        state = _without_described(state)
         captured = state.pop("_captured", None)
         super().__setstate__(state)
         if captured:
             self._restore(State(*captured))
 
 
-def _as_json(value: Any) -> Any:
-    """A dict becomes pairs, which keeps its keys' types. A RandomState becomes None."""
-    if isinstance(value, dict):
-        value = list(value.items())
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple | set | range):
-        return [_as_json(item) for item in value]
-    return value if isinstance(value, str | int | float) else None
+def _without_described(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in state.items() if name not in _DESCRIBED}
+
+
+def _matched(validation: Part, train: Part, y: TableLike, y_val: TableLike) -> Part:
+    """With its targets in the order of y's."""
+    if validation.y.shape[1:] != train.y.shape[1:] or len(validation.y) == 0:
+        raise ValueError(f"y_val must have rows like y's {train.y.shape}, got {validation.y.shape}")
+    names = column_names(y) if train.y.ndim == 2 else None
+    order = known_order("y_val", y_val, names, strict=False) if names else None
+    return validation if order is None else validation._replace(y=validation.y[:, order])

@@ -1,23 +1,27 @@
 """Trains each recipe on each fold, side by side, and blends the results on the held-out rows."""
 
-import math
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmlp._base.types import Floats, Indices, Numbers
-from fastmlp._data.splits import Fold, deal_folds, stratified_order
+from fastmlp._base.types import Floats, Indices
+from fastmlp._data.splits import Fold
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.inference import predict
 from fastmlp._engine.runtime import get_num_threads, keep_thread_off_the_pool
-from fastmlp._sklearn.tabular.ensemble.member import CHECKPOINTS, Member, Study
+from fastmlp._sklearn.tabular.ensemble.context import FitContext
+from fastmlp._sklearn.tabular.ensemble.folds import evenly_spaced
+from fastmlp._sklearn.tabular.ensemble.member import Member
 from fastmlp._sklearn.tabular.ensemble.recipes import Recipe
+from fastmlp._sklearn.tabular.ensemble.tasks import Task
 from fastmlp._training.progress import Progress
 
-_MOST_HELD_ROWS = 10_000
-_LEAST_WEIGHT = 0.03  # of the blend, for a recipe to be worth its time in prediction
+_MIN_WEIGHT = 0.03  # of a blend, for a part to be worth its time in prediction
+_MAX_BLENDED_CELLS = 500_000
 
 
 class Ensemble(NamedTuple):
@@ -31,6 +35,14 @@ class Ensemble(NamedTuple):
             total += _predict(network, X)
         return total
 
+    def rescale(self, factor: float, shift: Floats | float = 0.0) -> "Ensemble":
+        """In place, so that the raw output becomes `factor` times what it was, plus `shift`."""
+        for network in self.networks:
+            *_, weight, bias = network.tensors.values()
+            weight *= factor
+            bias[:] = bias * factor + shift / len(self.networks)
+        return self
+
 
 def _predict(engine: Engine, X: Floats) -> Floats:
     result = engine.try_predict(X)
@@ -43,51 +55,72 @@ class Trained(NamedTuple):
     held_outputs: Floats  # each from networks that did not train on the row
 
 
-def make_folds(strata: Numbers, count: int, random: np.random.Generator) -> list[Fold]:
-    count, order = min(count, len(strata)), stratified_order(len(strata), strata, random)
-    return deal_folds(order, count, max(count, math.ceil(len(order) / _MOST_HELD_ROWS)))
+def train_ensemble(context: FitContext, recipes: list[Recipe], folds: list[Fold]) -> Trained:
+    task, held = context.task, np.unique(np.concatenate([fold.held for fold in folds]))
+    waiting = {r: [Member(context, r, fold, context.seed()) for fold in folds] for r in recipes}
+    results: dict[Recipe, Trained] = {}
+
+    def collect() -> None:
+        """As soon as a recipe is done, since checkpoints take most of a fit's memory."""
+        for recipe in [r for r, members in waiting.items() if all(m.is_done for m in members)]:
+            results[recipe] = _average_at_best_checkpoint(waiting.pop(recipe), held)
+
+    training = replace(context, deadline=context.deadline - _seconds_to_blend(task, held))
+    train_side_by_side([m for members in waiting.values() for m in members], training, collect)
+
+    candidates = [results[recipe] for recipe in recipes]
+    weights = blend(task, [candidate.held_outputs for candidate in candidates], held)
+    kept = [(c, float(weight)) for c, weight in zip(candidates, weights, strict=True) if weight]
+    kept = kept or [(candidates[0], 0.0)]
+    networks = [network for c, weight in kept for network in c.ensemble.rescale(weight).networks]
+    outputs = np.asarray(sum(weight * c.held_outputs for c, weight in kept))
+    intercept = task.intercept(outputs, held)
+    outputs += intercept
+    return Trained(Ensemble(networks).rescale(1, intercept), held, outputs)
 
 
-def train_ensemble(
-    study: Study,
-    recipes: list[Recipe],
-    folds: list[Fold],
-    random: np.random.Generator,
-    deadline: float,
-    verbose: bool | None,
-) -> Trained:
-    groups = [
-        [Member(study, r, fold, int(random.integers(2**31))) for fold in folds] for r in recipes
-    ]
-    train_side_by_side([member for group in groups for member in group], study, deadline, verbose)
+def blend(task: Task, candidates: list[Floats], rows: Indices) -> Floats:
+    """Weights for the candidates' outputs on these rows. One that would add little gets zero."""
+    chosen = evenly_spaced(len(rows), _MAX_BLENDED_CELLS // task.outputs + 1)
+    outputs = np.array([candidate[chosen] for candidate in candidates], np.float64)
+    weights = task.blend(outputs, rows[chosen])
+    if not (kept := weights >= _MIN_WEIGHT * weights.sum()).all():
+        weights[kept], weights[~kept] = task.blend(outputs[kept], rows[chosen]), 0
+    return weights
 
-    held, position = np.unique(np.concatenate([fold.held for fold in folds]), return_inverse=True)
-    counts = np.bincount(position)[:, None]
 
-    def pooled(group: list[Member], checkpoint: int) -> Floats:
-        sums = np.zeros((len(held), study.task.outputs))
-        np.add.at(
-            sums, position, np.concatenate([m.checkpoints[checkpoint].outputs for m in group])
-        )
-        return np.asarray(sums / counts)
+def _seconds_to_blend(task: Task, held: Indices) -> float:
+    """An estimate of the work that follows training, which counts with many classes."""
+    rows = held[: 50_000 // task.outputs + 1]
+    started = time.thread_time()
+    task.error(np.zeros((len(rows), task.outputs)), rows)
+    passes = len(held) + 20 * min(len(held), _MAX_BLENDED_CELLS // task.outputs)
+    return 4 * (time.thread_time() - started) * passes / len(rows)
 
-    # One checkpoint serves all of a recipe's folds, which is a steadier choice than one for each.
-    chosen = [
-        min(range(len(CHECKPOINTS)), key=lambda i: study.task.judge(pooled(group, i), held))
-        for group in groups
-    ]
-    candidates = np.array([pooled(group, i) for group, i in zip(groups, chosen, strict=True)])
-    weights = study.task.blend(candidates, held)
-    kept = np.flatnonzero(weights >= _LEAST_WEIGHT * weights.sum())
-    if len(kept) < len(weights):
-        weights[kept] = study.task.blend(candidates[kept], held)
-    networks = [m.network(chosen[i], weights[i] / len(folds)) for i in kept for m in groups[i]]
-    return Trained(Ensemble(networks), held, np.tensordot(weights[kept], candidates[kept], 1))
+
+def _average_at_best_checkpoint(members: list[Member], held: Indices) -> Trained:
+    """One checkpoint serves all of a recipe's folds, which is steadier than one for each."""
+    context = members[0].context
+    errors = sum(
+        context.task.weights[m.fold.held].sum() * np.array([c.errors for c in m.checkpoints])
+        for m in members
+    )
+    best = int(np.min(errors, axis=1).argmin())
+    networks = [member.network(best) for member in members]
+    sums = np.zeros((len(held), context.task.outputs), np.float32)
+    counts = np.zeros((len(held), 1), np.float32)
+    for member, network in zip(members, networks, strict=True):
+        places = held.searchsorted(member.fold.held)
+        sums[places] += _predict(network, context.X[member.fold.held])
+        counts[places] += 1
+    sums /= counts
+    return Trained(Ensemble(networks).rescale(1 / len(networks)), held, sums)
 
 
 def train_side_by_side(
-    members: list[Member], study: Study, deadline: float, verbose: bool | None
+    members: list[Member], context: FitContext, after_some: Callable[[], None] = lambda: None
 ) -> None:
+    """`after_some` is called on this thread now and then, and once all members are done."""
     # Short ones go last, and fill the gaps at the end.
     members = sorted(members, key=lambda member: -member.cost)
     costs = {member: member.cost for member in members}
@@ -97,18 +130,20 @@ def train_side_by_side(
         keep_thread_off_the_pool(threads > 1)
         left = sum(cost * (1 - other.progress) for other, cost in costs.items())
         fraction = min(threads * costs[member] / left, 1)
-        member.train(max((deadline - time.monotonic()) * fraction, 1e-6))
+        member.train(max(context.seconds_left * fraction, 1e-6))
 
-    progress, pool = Progress(len(members), verbose, "networks"), ThreadPoolExecutor(threads)
+    progress = Progress(len(members), context.verbose, "networks")
+    pool = ThreadPoolExecutor(threads)
     try:
         running = {pool.submit(run, member) for member in members}
         while running:
             finished, running = wait(running, 0.1, FIRST_EXCEPTION)
             for job in finished:
                 job.result()
+            after_some()
             progress.show(len(members) * sum(c * m.progress for m, c in costs.items()) / total)
     except BaseException:
-        study.cancelled.set()
+        context.cancelled.set()
         raise
     finally:
         pool.shutdown(cancel_futures=True)

@@ -8,7 +8,7 @@ import numpy as np
 from fastmlp._engine.architecture import Architecture
 from fastmlp._engine.engine import Engine
 from fastmlp._layers import ColumnCurves, Dense, Dropout, Layer, Residual
-from fastmlp._sklearn.tabular.ensemble.basis import BIN, CATEGORY, SCALE, VALUE, Basis
+from fastmlp._sklearn.tabular.ensemble.basis import BIN, CATEGORY, SCALE, SILENT, VALUE, Basis
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,12 @@ class Recipe:
         engine = Engine(
             Architecture(len(basis.sizes), layers), "float32", device, seed
         ).initialise()
-        gains, spreads = np.ones(CATEGORY + 1), np.zeros(CATEGORY + 1)
-        gains[[SCALE, BIN]] = self.scale_gain, self.bin_gain
-        spreads[[VALUE, CATEGORY]] = self.curve_start, self.curve_start / 2
+        gains, scales = np.ones(SILENT + 1), np.zeros(SILENT + 1)
+        gains[[SCALE, BIN, SILENT]] = self.scale_gain, self.bin_gain, 0
+        scales[[VALUE, CATEGORY]] = self.curve_start, self.curve_start / 2
         curves = engine.tensors["layers.0.curves"]
         draws = np.random.default_rng([seed, 1]).standard_normal(curves.shape)
-        curves[:] = draws * spreads[basis.roles, None]
+        curves[:] = draws * scales[basis.roles, None]
         engine.tensors["layers.0.basis"][:] = np.column_stack(
             [gains[basis.roles], basis.means_and_knots]
         )
@@ -89,8 +89,11 @@ def recipes_for(classifies: bool) -> list[Recipe]:
     return [restrained if classifies else _SPARSE, _SHARP, _SMOOTH]
 
 
+# The quickest recipe, for trials that decide how the ensemble is to be trained.
+PROBE = _SPARSE
+
 # Learns how large the errors of a regression are, for its intervals.
-SPREAD = Recipe(
+ERROR_SCALE = Recipe(
     "silu", 32, 2, 0.008, bin_gain=0.1, scale_gain=20, curve_decay=30, epochs=12, least_steps=500
 )
 

@@ -8,7 +8,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from fastmlp._base.types import Floats, Indices, Numbers
-from fastmlp._losses import CrossEntropy, Loss, Poisson, SquaredError
+from fastmlp._losses import CrossEntropy, Gamma, Loss, Poisson, Quantile, SquaredError, Tweedie
+
+MAX_LOG = 60.0  # of a mean under the log link, so that its exponential stays finite
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class Task:
     head: ClassVar[str]
     temperature: ClassVar[float] = 1.0  # what the raw outputs are to be multiplied by
 
+    @property
+    def strata(self) -> Numbers:
+        """What folds should hold a fair sample of."""
+        return self.y.reshape(len(self.y), -1)[:, 0]
+
     def loss(self, label_smoothing: float) -> Loss:
         raise NotImplementedError
 
@@ -26,15 +33,32 @@ class Task:
         """The mean loss of the raw outputs `z` for these rows, and its gradient."""
         raise NotImplementedError
 
-    def judge(self, z: Floats, rows: Indices) -> float:
-        return self.error(z, rows)[0]
+    def judge(self, z: Floats, rows: Indices) -> Floats:
+        """The mean loss under each of a few adjustments that the blend could make anyway."""
+        return np.array([self.error(z, rows)[0]])
+
+    def intercept(self, z: Floats, rows: Indices) -> Floats:
+        """What to add to each output, where training leaves a bias."""
+        return np.zeros(self.outputs)
+
+    def constant(self, rows: Indices) -> Floats:
+        """The best raw outputs for these rows that ignore the inputs."""
+        return self.intercept(np.zeros((len(rows), self.outputs)), rows)
+
+    def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        """Each cell's score and information: their ratio is a Newton step on its output."""
+        raise NotImplementedError
+
+    def effect(self, step: Floats) -> Floats:
+        """The change of the raw outputs that a Newton step stands for."""
+        return step
 
     def imitation(self, z: Floats) -> "Task":
         """The task of giving the raw outputs `z`."""
         raise NotImplementedError
 
     def losses(self, z: Floats, rows: Indices) -> Floats:
-        """The mean loss for each target."""
+        """The mean loss for each target, in the terms of `excess_losses`."""
         return np.array([self.error(z, rows)[0]])
 
     def excess_losses(self, z: Floats, truth: Floats) -> Floats:
@@ -46,17 +70,19 @@ class Task:
         even = np.full(len(candidates), 1 / len(candidates))
         unit = abs(self.error(np.tensordot(even, candidates, 1), rows)[0]) + 1e-9
         # With few rows, the weights stay near to even ones that sum to 1.
-        pull = 2 / len(rows)
+        penalty = 2 / len(rows)
 
         def objective(weights: Floats) -> tuple[float, Floats]:
             value, gradient = self.error(np.tensordot(weights, candidates, 1), rows)
-            slopes = np.tensordot(candidates, gradient, 2)
+            gradient = np.tensordot(candidates, gradient, 2)
             away = weights - even
-            return value / unit + pull * away @ away, slopes / unit + 2 * pull * away
+            return value / unit + penalty * away @ away, gradient / unit + 2 * penalty * away
 
-        return np.asarray(minimize(objective, even, jac=True, bounds=[(0, 4)] * len(even)).x)
+        bounds = [(0, 4)] * len(even)
+        return np.asarray(minimize(objective, even, jac=True, bounds=bounds, tol=1e-6).x)
 
-    def _shares(self, rows: Indices) -> Floats:
+    def fractions(self, rows: Indices) -> Floats:
+        """Each row's part of their total weight, as a column."""
         return np.asarray(self.weights[rows, None] / (self.weights[rows].sum() or 1))
 
 
@@ -67,17 +93,27 @@ class Classification(Task):
         return CrossEntropy(label_smoothing)
 
     def error(self, z: Floats, rows: Indices) -> tuple[float, Floats]:
-        shares, true = self._shares(rows), (np.arange(len(rows)), self.y[rows])
+        fractions, true = self.fractions(rows), (np.arange(len(rows)), self.y[rows])
         z = z - z.max(axis=1, keepdims=True)
         chances = np.exp(z)
         sums = chances.sum(axis=1)
         chances /= sums[:, None]
         chances[true] -= 1
-        return float(shares[:, 0] @ (np.log(sums) - z[true])), shares * chances
+        chances *= fractions
+        return float(fractions[:, 0] @ (np.log(sums) - z[true])), chances
 
-    def judge(self, z: Floats, rows: Indices) -> float:
-        """At the best of a few temperatures, since the blend will set one anyway."""
-        return min(self.error(z * factor, rows)[0] for factor in (0.55, 0.75, 1.0, 1.3, 1.7))
+    def judge(self, z: Floats, rows: Indices) -> Floats:
+        z = z - z.max(axis=1, keepdims=True)
+        true = z[np.arange(len(rows)), self.y[rows]]
+        losses = [np.log(np.exp(z * f).sum(axis=1)) - true * f for f in (0.55, 0.75, 1, 1.3, 1.7)]
+        return np.asarray(losses @ self.fractions(rows)[:, 0])
+
+    def constant(self, rows: Indices) -> Floats:
+        return np.log(np.bincount(self.y[rows], self.weights[rows], self.outputs) + 1e-9)
+
+    def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        chances = softmax(z, axis=1)
+        return (self.y[rows, None] == np.arange(self.outputs)) - chances, chances * (1 - chances)
 
     def imitation(self, z: Floats) -> Task:
         return _Imitation(
@@ -94,8 +130,8 @@ class _Imitation(Classification):
 
     temperature = 2.0
 
-    def judge(self, z: Floats, rows: Indices) -> float:
-        return float(-np.sum(self.y[rows] * log_softmax(z, axis=1)) / len(z))
+    def judge(self, z: Floats, rows: Indices) -> Floats:
+        return np.array([-np.sum(self.y[rows] * log_softmax(z, axis=1)) / len(z)])
 
 
 class Regression(Task):
@@ -106,27 +142,102 @@ class Regression(Task):
 
     def error(self, z: Floats, rows: Indices) -> tuple[float, Floats]:
         miss = z - self.y[rows]
-        weighted = self._shares(rows) * miss
+        weighted = self.fractions(rows) * miss
         return float((weighted * miss).sum()), 2 * weighted
+
+    def constant(self, rows: Indices) -> Floats:
+        return np.asarray((self.fractions(rows) * self.y[rows]).sum(axis=0))
+
+    def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        return self.y[rows] - z, np.ones_like(z)
 
     def imitation(self, z: Floats) -> Task:
         return Regression(z, np.ones(len(z)), self.outputs)
 
     def losses(self, z: Floats, rows: Indices) -> Floats:
-        return np.asarray((self._shares(rows) * (z - self.y[rows]) ** 2).sum(axis=0))
+        return np.asarray((self.fractions(rows) * (z - self.y[rows]) ** 2).sum(axis=0))
 
     def excess_losses(self, z: Floats, truth: Floats) -> Floats:
         return np.asarray(((z - truth) ** 2).mean(axis=0))
 
 
-class Spread(Task):
-    """y holds sizes of errors, and the outputs are the logarithms of their means."""
+@dataclass(frozen=True)
+class QuantileRegression(Regression):
+    level: float
 
+    def loss(self, label_smoothing: float) -> Loss:
+        return Quantile(self.level)
+
+    def error(self, z: Floats, rows: Indices) -> tuple[float, Floats]:
+        miss = z - self.y[rows]
+        gradient = self.fractions(rows) * ((miss > 0) - self.level)
+        return float((gradient * miss).sum()), gradient
+
+    def intercept(self, z: Floats, rows: Indices) -> Floats:
+        misses = self.y[rows] - z
+        order = misses.argsort(axis=0)
+        below = (self.fractions(rows)[order, 0].cumsum(axis=0) < self.level).sum(axis=0)
+        # Five neighbours are averaged, so that no one row's target is kept.
+        near = np.clip(below - 2, 0, max(len(rows) - 5, 0)) + np.arange(min(len(rows), 5))[:, None]
+        return np.asarray(np.take_along_axis(np.sort(misses, axis=0), near, 0).mean(axis=0))
+
+    def constant(self, rows: Indices) -> Floats:
+        return Task.constant(self, rows)
+
+    def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        misses = self.y[rows] - z
+        return misses - misses.mean(axis=0), np.ones_like(z)
+
+    def losses(self, z: Floats, rows: Indices) -> Floats:
+        """A variance that outliers do not inflate."""
+        return np.asarray((self.fractions(rows) * abs(z - self.y[rows])).sum(axis=0) ** 2)
+
+
+@dataclass(frozen=True)
+class LogLinkRegression(Task):
+    """The outputs are logarithms of means, and the variance grows as mean ** `power`."""
+
+    power: float
     head = "exp"
 
     def loss(self, label_smoothing: float) -> Loss:
-        return Poisson()
+        return {1.0: Poisson(), 2.0: Gamma()}.get(self.power) or Tweedie(self.power)
+
+    def _half_deviance(self, z: Floats, y: Floats) -> Floats:
+        p, z, y = self.power, _bounded(z), y.astype(np.float64)
+        if p == 1:
+            return np.asarray(np.exp(z) - y + y * (np.log(np.where(y > 0, y, 1)) - z))
+        if p == 2:
+            return np.asarray(y * np.exp(-z) - 1 - np.log(y) + z)
+        loss = np.exp((2 - p) * z) / (2 - p) + y * np.exp((1 - p) * z) / (p - 1)
+        return np.asarray(loss - Tweedie(p).lowest(y))
 
     def error(self, z: Floats, rows: Indices) -> tuple[float, Floats]:
-        shares, y = self._shares(rows), self.y[rows]
-        return float((shares * (np.exp(z) - y * z)).sum()), shares * (np.exp(z) - y)
+        return float(self.losses(z, rows).sum()), -self.fractions(rows) * self.residuals(z, rows)[0]
+
+    def intercept(self, z: Floats, rows: Indices) -> Floats:
+        score, information = (
+            (self.fractions(rows) * cells).sum(axis=0) for cells in self.residuals(z, rows)
+        )
+        return self.effect(score / information)
+
+    def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        information = np.exp((2 - self.power) * (z := _bounded(z)))
+        return self.y[rows] * np.exp((1 - self.power) * z) - information, information
+
+    def effect(self, step: Floats) -> Floats:
+        return np.asarray(np.log1p(np.maximum(step, -0.999)))
+
+    def imitation(self, z: Floats) -> Task:
+        means = np.exp(_bounded(z)).astype(np.float32)
+        return LogLinkRegression(means, np.ones(len(z)), self.outputs, self.power)
+
+    def losses(self, z: Floats, rows: Indices) -> Floats:
+        return np.asarray((self.fractions(rows) * self._half_deviance(z, self.y[rows])).sum(axis=0))
+
+    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
+        return np.asarray(self._half_deviance(z, np.exp(_bounded(truth))).mean(axis=0))
+
+
+def _bounded(z: Floats) -> Floats:
+    return np.asarray(np.clip(z, -MAX_LOG, MAX_LOG), np.float64)

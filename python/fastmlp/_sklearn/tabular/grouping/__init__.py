@@ -1,0 +1,1 @@
+"""Rows that are not independent: copies, and the rows of one entity."""

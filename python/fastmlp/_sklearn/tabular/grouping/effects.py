@@ -1,0 +1,69 @@
+"""A shrunken effect for each entity, as the random intercepts of a mixed model are."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmlp._base.types import Floats, Indices
+from fastmlp._sklearn.tabular.grouping.partitions import by_value, sums_by
+
+_STEPS_IN_A_BIN = 1024  # so that a number is mostly recognised after rounding to float32
+_MODULUS = 2**31 - 1
+_FACTORS = np.array([pow(48271, 100 * i, _MODULUS) for i in range(1, 9)])
+
+
+class VarianceComponents(NamedTuple):
+    """How residuals divide between and within entities, for each output."""
+
+    correlation: Floats  # between the residuals of two rows of one entity
+    prior: Floats  # the information that shrinks an effect towards zero
+    standard_errors: float  # by which the correlation exceeds zero
+
+    @classmethod
+    def estimate(
+        cls, entities: Indices, score: Floats, information: Floats
+    ) -> "VarianceComponents":
+        """By the method of moments, from the products of pairs of rows."""
+        entities = by_value(entities)
+
+        def pairs(cells: Floats) -> Floats:
+            count = entities.max() + 1
+            return sums_by(entities, cells, count) ** 2 - sums_by(entities, cells**2, count)
+
+        tiny, products = 1e-30, pairs(score)
+        between = np.maximum(products.sum(axis=0) / (pairs(information).sum(axis=0) + tiny), tiny)
+        total = (score**2).sum(axis=0) + tiny
+        correlation = np.clip(between * (information**2).sum(axis=0) / total, 1e-6, 0.999)
+        within = (1 - correlation) * total / (information.sum(axis=0) + tiny)
+        evidence = products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + tiny)
+        return cls(correlation, within / between, float(evidence.max()))
+
+    @property
+    def matter(self) -> bool:
+        return self.standard_errors > 2.5 and self.correlation.max() > 0.05
+
+
+def fingerprints(X: Floats, features: list[int]) -> Indices:
+    """A 31-bit hash of each row's key."""
+    steps = np.rint(X.take(features, axis=1) * _STEPS_IN_A_BIN).astype(np.int64)
+    return np.asarray(steps @ _FACTORS[: len(features)] % _MODULUS)
+
+
+@dataclass(frozen=True)
+class EntityEffects:
+    features: list[int]
+    fingerprints: Indices  # ascending
+    effects: Floats  # (entities, outputs)
+
+    @cached_property
+    def _padded(self) -> Indices:
+        return np.append(self.fingerprints, _MODULUS)
+
+    def find(self, X: Floats) -> tuple[Indices, Indices]:
+        """The rows that are of known entities, and those entities."""
+        wanted = fingerprints(X, self.features)
+        places = self._padded.searchsorted(wanted)
+        (rows,) = (self._padded[places] == wanted).nonzero()
+        return rows, places[rows]

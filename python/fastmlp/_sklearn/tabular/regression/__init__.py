@@ -1,0 +1,1 @@
+"""What only a regressor needs: links, wild targets, trends and the distribution of errors."""
