@@ -26,6 +26,9 @@ LOSSES = [
     (fm.Quantile(0.3), "linear", 1),
     (fm.Poisson(), "exp", 1),
     (fm.Poisson(), "exp", 2),
+    (fm.Gamma(), "exp", 1),
+    (fm.Gamma(), "exp", 3),
+    (fm.Tweedie(1.3), "exp", 2),
     (fm.Gaussian(), "linear", 2),
     (fm.Gaussian(), "linear", 6),
     (fm.BinaryCrossEntropy(), "sigmoid", 1),
@@ -97,7 +100,9 @@ def targets_for(loss, rows, outputs, seed=1):
             return random.integers(outputs, size=rows)
         case fm.BinaryCrossEntropy():
             return random.integers(2, size=(rows, outputs))
-        case fm.Poisson():
+        case fm.Gamma():
+            return random.gamma(2, size=(rows, outputs)).astype(np.float32)
+        case fm.Poisson() | fm.Tweedie():
             return random.poisson(2, size=(rows, outputs))
     return random.standard_normal((rows, loss.target_widths(outputs)[0])).astype(np.float32)
 

@@ -87,6 +87,12 @@ def _cell_losses(loss, z, y):
             return np.maximum(q * miss, (q - 1) * miss), np.where(miss > 0, -q, 1 - q)
         case fm.Poisson():
             return np.exp(z) - y * z, np.exp(z) - y
+        case fm.Gamma():
+            return z + y / np.exp(z), 1 - y / np.exp(z)
+        case fm.Tweedie(power=p):
+            mean = np.exp(z)
+            value = mean ** (2 - p) / (2 - p) - y * mean ** (1 - p) / (1 - p)
+            return value, (mean - y) * mean ** (1 - p)
         case fm.BinaryCrossEntropy(label_smoothing=smoothing):
             t = y * (1 - smoothing) + smoothing / 2
             return t * np.logaddexp(0, -z) + (1 - t) * np.logaddexp(0, z), sigmoid(z) - t
@@ -199,7 +205,9 @@ class Oracle:
 
     def gradients(self, X, y, loss, weights=None, l2=0.0, training=False):
         """The loss, and the gradient of each tensor that learns."""
-        logits = isinstance(loss, fm.CrossEntropy | fm.BinaryCrossEntropy | fm.Poisson)
+        logits = isinstance(
+            loss, fm.CrossEntropy | fm.BinaryCrossEntropy | fm.Poisson | fm.Gamma | fm.Tweedie
+        )
         z, back = self._forward(X, training, logits)
         losses, slopes = row_losses(loss, z, np.asarray(y, np.float64))
         weights = np.ones(len(z)) if weights is None else weights

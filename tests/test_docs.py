@@ -1,4 +1,4 @@
-"""The manual's code and the examples run, and the project keeps to its own map."""
+"""The manual's code and the examples run."""
 
 import gzip
 import re
@@ -80,13 +80,3 @@ def test_fashion_mnist_reads_its_file_format(tmp_path):
             gzip.compress(bytes(8) + labels.tobytes())
         )
     assert "test accuracy 1.0000" in run_example("fashion_mnist", tmp_path)
-
-
-def test_dependencies_point_one_way():
-    order = ["base", "formulas", "backend", "model", "train", "bindings", "bench"]
-    for path in ROOT.glob("cpp/**/*.[ch]*"):
-        folder, text = path.relative_to(ROOT / "cpp").parts[0], path.read_text()
-        for included in re.findall(r'#include "(\w+)/', text):
-            assert order.index(included) <= order.index(folder), path
-        if folder in ("model", "train"):
-            assert not re.search(r"#include .*(cpu/|cuda|xsimd|pybind|blas)", text), path

@@ -18,18 +18,29 @@ def assert_exports(net, path, precision):
     assert_close(result, net.predict(X), precision, floor=1)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", STACKS)
-def test_onnx_for_every_layer(name, tmp_path):
-    assert_exports(stack_network(name, "float32"), tmp_path / "net.onnx", "float32")
+def test_onnx_for_every_layer(name, dtype, tmp_path):
+    assert_exports(stack_network(name, dtype), tmp_path / "net.onnx", dtype)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("activation", fm._layers.ACTIVATIONS)
 def test_onnx_for_every_activation(activation, dtype, tmp_path):
-    precision = "float32" if activation == "gelu" else dtype  # ONNX Runtime has no other erf
-    assert_exports(
-        dense_network([3, 7, 2], activation, dtype=dtype), tmp_path / "net.onnx", precision
-    )
+    assert_exports(dense_network([3, 7, 2], activation, dtype=dtype), tmp_path / "net.onnx", dtype)
+
+
+@pytest.mark.parametrize("name", ["dense", "embedding"])
+def test_onnx_gives_nan_for_the_rows_that_predict_refuses(name, tmp_path):
+    net = stack_network(name, "float32")
+    net.to_onnx(tmp_path / "net.onnx")
+    X, wrong = inputs_for(net, 9), [np.nan, np.inf, -np.inf]
+    X[:3, 0] = wrong
+    refused = 3 if name == "dense" else 8
+    X[3:refused, 1] = [-1, -0.5, 1.5, 4, 1e30][: refused - 3]
+    (result,) = onnxruntime.InferenceSession(tmp_path / "net.onnx").run(["Y"], {"X": X})
+    assert np.isnan(result[:refused]).all()
+    assert_close(result[refused:], net.predict(X[refused:]), "float32", floor=1)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -135,3 +146,28 @@ def test_steps_match_pytorch(torch, name):
         optimizer.step()
     net.fit(X, y, 1, 40, getattr(fm, name)(0.01), shuffle=False)
     assert_close(net.predict(X), module.eval()(torch.tensor(X)).detach().numpy(), "float64")
+
+
+@pytest.mark.parametrize("change", [lambda z: z + 1, lambda z: 1.01 * z, lambda z: z.clamp(-3, 3)])
+def test_a_module_that_computes_something_else_is_refused(torch, change):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(4, 9), torch.nn.Dropout(), torch.nn.Linear(9, 2))
+    module[1].eval()
+    hook = torch.nn.modules.module.register_module_forward_hook(lambda _, x, z: change(z))
+    with hook, pytest.raises(ValueError, match="on probe rows"):
+        fm.Network.from_torch(module)
+    fm.Network.from_torch(module)
+    assert [part.training for part in module.modules()] == [True, True, False, True]
+    plain = module[2].forward
+    module[2].forward = lambda x: change(plain(x))
+    with pytest.raises(ValueError, match="on probe rows"):
+        fm.Network.from_torch(module)
+
+
+def test_an_estimator_that_computes_something_else_is_refused():
+    class Doubled(neural_network.MLPRegressor):
+        def predict(self, X):
+            return 2 * super().predict(X)
+
+    with pytest.raises(ValueError, match="on probe rows"):
+        fm.Network.from_sklearn(Doubled().partial_fit(*linear_problem()))

@@ -2,6 +2,9 @@ import copy
 import json
 import os
 import re
+import signal
+import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +64,9 @@ def test_a_copy_trains_alone(path):
     ("change", "message"),
     [
         (lambda d, t: d.update(version=99), "format version 99.*upgrade"),
+        (lambda d, t: t["layers.1.bias"].put(3, np.nan), "'layers.1.bias' holds NaN"),
+        (lambda d, t: d["optimizer"]["layer_steps"].update({"1": 9}), "a layer's steps"),
+        (lambda d, t: d["last_loss"].update(type="eval"), "the loss's type must be one of"),
         (lambda d, t: d.update(kind="forest"), "unknown kind of model"),
         (lambda d, t: d.pop("seed"), "lacks 'seed'"),
         (lambda d, t: t.pop("layers.1.bias"), "'layers.1.bias' is missing"),
@@ -121,3 +127,57 @@ def test_saving_keeps_a_files_permissions_and_links(path):
         0o600,
         3,
     )
+
+
+def test_weights_that_are_not_finite_do_not_replace_a_good_file(path):
+    net, content = fm.load(path), path.read_bytes()
+    net.biases[0][0] = np.inf
+    with pytest.raises(ValueError, match="holds NaN or infinity"):
+        net.save(path)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("how", ["save", "to_onnx", "checkpoint"])
+@pytest.mark.parametrize(
+    ("make", "is_same"), [(os.mkfifo, stat.S_ISFIFO), (os.mkdir, stat.S_ISDIR)]
+)
+def test_only_a_regular_file_is_replaced(make, is_same, how, tmp_path):
+    make(target := tmp_path / "target")
+    net = fm.Network([1, 1])
+    write = getattr(net, how, lambda path: net.fit([1], [1], checkpoint=path, resume=True))
+    with pytest.raises(OSError, match="Only a regular file"):
+        write(target)
+    assert is_same(target.stat().st_mode)
+    assert os.listdir(tmp_path) == ["target"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write as another user")
+def test_a_file_keeps_its_owner(path):
+    os.chown(path, 1234, 5678)
+    fm.Network([3, 1]).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_drafts_of_killed_saves_do_not_pile_up(path):
+    content = path.read_bytes()
+    for _ in range(3):
+        program = f"""
+        import os
+        os.fsync = lambda _: os.kill(os.getpid(), 9)
+        fm.Network([9, 9]).save({str(path)!r})
+        """
+        assert run_python(program, check=False).returncode == -signal.SIGKILL
+    assert (len(os.listdir(path.parent)), path.read_bytes()) == (2, content)
+    fm.Network([3, 1]).save(path)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_saves_at_the_same_time_leave_each_other_alone(tmp_path):
+    def save(width):
+        for _ in range(25):
+            fm.Network([width, 1]).save(tmp_path / str(width))
+            assert fm.load(tmp_path / str(width)).n_inputs == width
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(save, range(1, 5)))
+    assert sorted(os.listdir(tmp_path)) == list("1234")

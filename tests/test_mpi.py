@@ -1,5 +1,6 @@
 """Real `mpiexec` runs. Each program asserts on every rank."""
 
+import sys
 import sysconfig
 import textwrap
 from pathlib import Path
@@ -85,6 +86,8 @@ def test_a_failure_on_one_rank_ends_all_with_its_message():
         (dict(y=y[:3]), {}, "y must have shape"),
         (dict(epochs="two"), {}, "epochs must be an integer"),
         (dict(batch_size=7), {}, "batch_size must be the same on every rank"),
+        (dict(early_stopping=fm.EarlyStopping(10, 0.1)), dict(early_stopping=10), "the same"),
+        (dict(loss=fm.Huber(2)), dict(loss="huber"), "loss must be the same on every rank"),
         (dict(callbacks=fail), {}, "only mine"),
         (dict(validation=(bad, y)), dict(validation=(X, y)), "validation X"),
         ({}, dict(loss=loss_failing_at(0)), "only mine"),
@@ -102,4 +105,55 @@ def test_a_failure_on_one_rank_ends_all_with_its_message():
             raise AssertionError(message)
         net.fit(X, y, 1, comm=comm)
         assert_same_everywhere(bits(net))
+    """)  # fmt: skip
+
+
+def test_frames_are_matched_by_name_across_ranks():
+    run_ranks(2, """
+    import pandas as pd
+    frame = pd.DataFrame(X, columns=list("abcd"))[rank::2]
+    first, second = network(), network()
+    first.fit(frame[list("dbac" if rank else "abcd")], y[rank::2], 3, comm=comm)
+    second.fit(X[rank::2], y[rank::2], 3, comm=comm)
+    assert (bits(first), first.feature_names) == (bits(second), tuple("abcd"))
+    """)  # fmt: skip
+
+
+def test_averaging_with_batch_norm_and_an_empty_shard_is_as_in_one_process():
+    run_ranks(2, """
+    layers = [fm.Dense(16), fm.BatchNorm(), fm.Activation("relu"), fm.Dense(1)]
+    alone, one, both = (fm.Network.from_layers(4, layers, dtype="float64", seed=0) for _ in "123")
+    options = dict(epochs=40, batch_size=40, optimizer=fm.Adam(0.01), averaging=0.99)
+    options |= dict(validation=0.1)
+    expected = alone.fit(X, y, **options)
+    rows = 0 if rank else 200
+    history = one.fit(X[:rows], y[:rows], comm=comm, **options)
+    np.testing.assert_allclose(history.val_loss, expected.val_loss, 1e-6)
+    assert both.fit(X[rank::2], y[rank::2], comm=comm, **options).loss[-1] < 0.1 * y.var()
+    assert both.loss(X, y) < 3 * alone.loss(X, y)
+    assert_same_everywhere((bits(one), bits(both)))
+    """)  # fmt: skip
+
+
+def test_ranks_with_different_instruction_sets_end_identical():
+    program = SETUP + textwrap.dedent("""
+    net = fm.Network([4, 300, 300, 1], seed=0)
+    history = net.fit(X[rank::2], y[rank::2], 5, 20, clip_norm=0.1, validation=0.1, comm=comm)
+    assert_same_everywhere((bits(net), history))
+    """)  # fmt: skip
+    first = [sys.executable, "-c", "import numpy as np, fastmlp as fm" + program]
+    run_python(
+        program, MPIEXEC, "-n", "1", "-env", "FASTMLP_ISA", "baseline", *first, ":", "-n", "1"
+    )
+
+
+def test_ranks_resume_from_rank_0s_checkpoint(tmp_path):
+    run_ranks(2, f"""
+    options = dict(epochs=12, batch_size=20, early_stopping=50, schedule=fm.Plateau(1, 0.5, 0.3))
+    options |= dict(X=X[rank::2], y=y[rank::2], comm=comm, resume=True)
+    whole, resumed, path = network(), network(None), {str(tmp_path / "checkpoint")!r}
+    whole.fit(**options)
+    network().fit(**options, checkpoint=path, callbacks=lambda net, _: net.epoch == 5)
+    assert len(resumed.fit(**options, checkpoint=path).loss) == 7
+    assert bits(resumed) == bits(whole)
     """)  # fmt: skip

@@ -1,6 +1,9 @@
 """Memory-mapped arrays and streams of chunks."""
 
+import signal
+import sqlite3
 import threading
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -110,6 +113,58 @@ def test_the_next_chunk_is_fetched_during_training():
         return 0.0, 0 * prediction
 
     network().fit(source, epochs=1, loss=loss)
+
+
+def test_a_source_is_read_on_the_callers_thread():
+    first, second = network(), network()
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("create table rows (a, b, c, d, y)")
+        database.executemany("insert into rows values (?, ?, ?, ?, ?)", np.c_[X, Y].tolist())
+
+        def source():
+            cursor = database.execute("select * from rows")
+            while len(rows := np.array(cursor.fetchmany(300))):
+                yield rows[:, :4], rows[:, 4]
+
+        first.fit(source, epochs=2)
+    second.fit(CHUNKS, epochs=2)
+    assert_same_bits(first, second)
+
+
+@pytest.mark.parametrize("rows", [10, 3_000_000], ids=["idle", "training"])
+def test_ctrl_c_ends_a_process_whose_stream_waits(rows):
+    program = f"""
+    import os, threading
+    def source():
+        yield np.ones(({rows}, 1)), np.ones({rows})
+        threading.Timer(0.1, os.kill, (os.getpid(), 2)).start()
+        threading.Event().wait()
+    fm.Network([1, 2000, 2000, 1]).fit(source, batch_size=16)
+    """
+    assert run_python(program, check=False).returncode == -signal.SIGINT
+
+
+@pytest.mark.parametrize("rows", [530_000, 263_000])
+def test_block_shuffle_of_sorted_rows_learns_as_a_full_shuffle_does(rows):
+    labels = np.arange(rows) >= rows // 2
+    inputs = np.random.default_rng(0).standard_normal((rows, 2), np.float32) + labels[:, None]
+
+    def loss(shuffle, seed):
+        net = fm.Network([2, 8, 1], output="sigmoid", device=DEVICE, seed=seed)
+        net.fit(inputs, labels, 1, 256, fm.Adam(0.003), shuffle=shuffle)
+        return net.loss(inputs, labels)
+
+    assert max(loss("blocks", seed) for seed in range(4)) < 1.01 * loss(True, 0)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 50])
+def test_a_sorted_stream_is_told_so(classes):
+    inputs, y = linear_problem(5000)
+    y = y.argsort().argsort() * classes // 5000 if classes else y
+    net = fm.Network([4, classes or 1], output="softmax" if classes else "linear")
+    net.fit([(inputs[part], y[part]) for part in np.split(np.arange(5000), 100)], epochs=1)
+    with pytest.warns(RuntimeWarning, match="unlike those of the chunks before it"):
+        net.fit([(inputs[part], y[part]) for part in np.split(y.argsort(), 10)], epochs=1)
 
 
 def test_weights_in_chunks():

@@ -202,3 +202,47 @@ def test_the_progress_bar(capsys, monkeypatch):
         monkeypatch.setattr("sys.stderr.isatty", lambda terminal=terminal: terminal)
         net.fit(X, y, 3, callbacks=callbacks)
         assert bool(capsys.readouterr().err) == shown
+
+
+def test_copies_during_a_first_fit_are_consistent():
+    run_python("""
+    import copy, pickle, threading
+    X = np.random.default_rng(0).standard_normal((64, 700), np.float32)
+    for attempt in range(8):
+        net = fm.Network([700, 700], seed=0)
+        options = dict(epochs=4, batch_size=64, averaging=0.9, optimizer=fm.Adam())
+        fit = threading.Thread(target=net.fit, args=(X, X), kwargs=options)
+        fit.start()
+        twins = [copy.deepcopy(net)]
+        while fit.is_alive() and len(twins) < 4:
+            twins.append(pickle.loads(pickle.dumps(net)))
+        fit.join()
+        for twin in twins:
+            twin.fit(X, X, resume=True, **options)
+            assert (twin.weights[0] == net.weights[0]).all()
+    """)
+
+
+@pytest.mark.parametrize("first", ["partial_fit", "fit"])
+def test_of_two_threads_that_fit_one_estimator_the_second_raises(first):
+    X, y = linear_problem()
+    inside, leave = threading.Event(), threading.Event()
+
+    def loss(prediction, _):
+        inside.set()
+        assert leave.wait(60)
+        return 0.0, 0 * prediction
+
+    leave.set()
+    model = fm.MLPRegressor(loss, warm_start=True, max_iter=12).partial_fit(X, 0 * y)
+    inside.clear(), leave.clear()
+    thread = threading.Thread(target=getattr(model, first), args=(X, 0 * y))
+    thread.start()
+    try:
+        assert inside.wait(60)
+        for call in (model.partial_fit, model.fit, model.network_.fit):
+            with pytest.raises(RuntimeError, match="being fitted already"):
+                call(X, y)
+    finally:
+        leave.set()
+        thread.join()

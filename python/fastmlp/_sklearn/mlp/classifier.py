@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 import scipy.special
+from sklearn.model_selection import train_test_split
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
@@ -223,12 +224,9 @@ class MLPClassifier(Classifier, BaseMLP):
         return 1.0 if len(self.classes_) > 1 else math.inf  # one class leaves nothing to gain
 
     def _check_can_hold_out(self, data: Subset) -> None:
-        """It is an error in scikit-learn too, in these words."""
         if self.n_outputs_ == 1 and 1 in class_counts(data):
-            raise ValueError(
-                "The least populated classes in y have only 1 member, which is too few to both "
-                "train and validate on. Pass X_val and y_val, or turn early_stopping off"
-            )
+            # Its own split refuses a class of one row, in the words that its users know.
+            train_test_split(data.targets(), stratify=data.targets() > 0)
 
     def _validation_score(self, y: Numbers, outputs: Floats, weights: Floats | None) -> float:
         correct = (self._choose(outputs).reshape(y.shape) == y).all(axis=1)
