@@ -42,6 +42,22 @@ def test_version_1_files_open_whole(name):
     np.testing.assert_allclose(net.predict(expected["X"]), expected["after_an_epoch"], atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["adam", "lbfgs"])
+def test_version_2_files_open_whole(name):
+    folder = VERSION_1.with_name("version2")
+    expected = json.loads((folder / "networks.json").read_text())
+    net, X, y = fm.load(folder / f"{name}_network.safetensors"), expected["X"], expected["y"]
+    np.testing.assert_allclose(net.predict(X), expected[name]["prediction"], atol=1e-9)
+    options = {
+        "batch_size": 8,
+        "averaging": 0.5,
+        "early_stopping": 20,
+        "schedule": fm.Plateau(1, 0.5, 0.5),
+    }
+    net.fit(X, y, 9, resume=True, **options if name == "adam" else {})
+    np.testing.assert_allclose(net.predict(X), expected[name]["resumed"], atol=1e-9)
+
+
 def test_without_the_optimizer_a_file_is_smaller_and_starts_afresh(path):
     net, size = fm.load(path), path.stat().st_size
     net.freeze(1)

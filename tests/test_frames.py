@@ -8,6 +8,7 @@ import pytest
 
 import fastmlp as fm
 from cases import DEVICE, assert_same_bits, linear_problem
+from fastmlp._data import arrays
 
 X, Y = linear_problem()
 FRAME, ORDER = pd.DataFrame(X, columns=list("abcd")), list("cadb")
@@ -82,8 +83,10 @@ def test_an_estimators_network_and_targets():
     np.testing.assert_array_equal(model.network_.predict(FRAME[ORDER]), expected)
 
 
+@pytest.mark.parametrize("few_cells", [0, 1000])
 @pytest.mark.parametrize("dtype", [bool, np.uint8, float])
-def test_a_sparse_frame_of_flags(dtype):
+def test_a_sparse_frame_of_flags(dtype, few_cells, monkeypatch):
+    monkeypatch.setattr(arrays, "_FEW_CELLS", few_cells)
     flags = pd.get_dummies(pd.Series(np.arange(200) % 4).map(str), sparse=True, dtype=dtype)
     dense = flags.sparse.to_dense().astype(float)
     for frame in (flags, flags.assign(**{"0": dense["0"]})):

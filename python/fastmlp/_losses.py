@@ -24,9 +24,7 @@ class Loss:
 
     def target_widths(self, outputs: int) -> tuple[int, ...]:
         """The numbers of columns that y may have."""
-        if outputs % (count := self.outputs_per_target):
-            raise ValueError(f"{self} needs {count} outputs for each target, got {outputs} outputs")
-        return (outputs // count,)
+        return (outputs,)
 
     def lowest(self, y: Floats) -> Floats | float:
         """The loss of each of y's cells under a perfect prediction."""
@@ -94,6 +92,11 @@ class Quantile(Loss):
     @property
     def outputs_per_target(self) -> int:
         return len(self.levels)
+
+    def target_widths(self, outputs: int) -> tuple[int, ...]:
+        if outputs % (count := len(self.levels)):
+            raise ValueError(f"{self} needs {count} outputs for each target, got {outputs} outputs")
+        return (outputs // count,)
 
 
 @dataclass(frozen=True)

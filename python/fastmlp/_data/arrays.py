@@ -14,7 +14,9 @@ from fastmlp._data.frames import as_sparse_matrix, known_order
 from fastmlp._engine.device_arrays import DeviceArray, is_on_gpu
 from fastmlp._engine.engine import Engine
 
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _MOST_COPIED_BYTES = 128 << 20
+_FEW_CELLS = 100_000  # making these dense is quicker than asking a frame whether it is sparse
 
 
 def as_numbers(name: str, value: TableLike) -> Numbers:
@@ -24,11 +26,14 @@ def as_numbers(name: str, value: TableLike) -> Numbers:
             return cast(Numbers, DeviceArray.borrow(name, value))
         value = _to_array(name, value)
     array: Numbers = value
-    kind = array.dtype.kind
-    if kind in "fiub" and array.itemsize <= 8 and array.dtype.isbuiltin != 2:
+    dtype = array.dtype
+    if dtype is _FLOAT32 or dtype is _FLOAT64:
         return array
-    if array.dtype.isbuiltin == 2:
+    kind = dtype.kind
+    if dtype.isbuiltin == 2:
         return cast(Numbers, from_tensor(array))
+    if kind in "fiub" and dtype.itemsize <= 8:
+        return array
     if kind in "fO":
         return _to_floats(name, array)
     found = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates"}
@@ -89,8 +94,6 @@ def within_reach(
     engine: Engine, name: str, value: TableLike, known: Names | None = None, strict: bool = False
 ) -> Numbers:
     """As `as_numbers`, for the engine's device, and with a frame's columns in the `known` order."""
-    if type(value) is np.ndarray:
-        return as_numbers(name, value)
     if engine.device == "cpu" and is_on_gpu(value):
         raise ValueError(
             f"{name} is on a GPU and the network on the CPU: call to('cuda'), or move {name}"
@@ -122,13 +125,13 @@ def as_inputs(
     """
     width, known = engine.architecture.inputs, engine.record.input_names
     is_array = type(X) is np.ndarray
-    if not is_array and hasattr(type(X), "iloc") and not dense_for:
+    if not is_array and hasattr(type(X), "iloc") and len(X) * width > _FEW_CELLS and not dense_for:
         starts_dense = engine.architecture.specs[0].kind == "dense"
         if starts_dense and (matrix := as_sparse_matrix(X)) is not None:
             order = known_order(name, X, known, strict=True) if known else None
             X = matrix if order is None else matrix[:, order]
     if is_array or not hasattr(type(X), "tocsr"):
-        X = within_reach(engine, name, X, known, True)
+        X = as_numbers(name, X) if is_array else within_reach(engine, name, X, known, True)
         shape = X.shape
         if X.ndim == 1:
             X = X.reshape(1, -1) if len(X) == width else X.reshape(-1, 1)

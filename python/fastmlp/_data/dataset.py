@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastmlp._base.types import Numbers, TableLike
-from fastmlp._data.arrays import as_inputs, within_reach
+from fastmlp._data.arrays import as_inputs, as_numbers, within_reach
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.subset import Dataset, Objective, Subset
 from fastmlp._losses import CrossEntropy, CustomLoss
@@ -26,10 +26,13 @@ def read_rows(
     if rows == 0 and not allow_empty:
         raise ValueError(f"{label}X must have at least one row, got shape {X.shape}")
 
-    known = engine.record.target_names
-    if known and not one_row and getattr(y, "ndim", 2) == 1:  # a series' labels are its rows'
-        known = None
-    y = within_reach(engine, label + "y", y, known)
+    if type(y) is np.ndarray:
+        y = as_numbers(label + "y", y)
+    else:
+        has_columns = one_row or getattr(y, "ndim", 2) != 1  # a series' labels may be its rows'
+        y = within_reach(
+            engine, label + "y", y, engine.record.target_names if has_columns else None
+        )
     shape = y.shape
     if y.ndim < 2:
         y = y.reshape(1, -1) if one_row else y.reshape(-1, 1)

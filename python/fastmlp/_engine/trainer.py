@@ -79,7 +79,7 @@ class Trainer:
 
     def _options(self, settings: StepSettings) -> "_core.TrainingOptions":
         engine = self.engine
-        if (known := engine.training_options) and known[0] == settings:
+        if (known := engine.training_options) and (known[0] is settings or known[0] == settings):
             return known[1]
         rates = engine.architecture.layer_rates
         options = _core.TrainingOptions(

@@ -51,8 +51,11 @@ class Fit:
     def __init__(
         self, trainer: Trainer, solver: Solver, epochs: int, hooks: Sequence[Hook]
     ) -> None:
-        self.trainer, self.solver, self.epochs, self.hooks = trainer, solver, epochs, hooks
-        self.history = History()
+        self.trainer = trainer
+        self.solver = solver
+        self.epochs = epochs
+        self.hooks = hooks
+        self.history = History([], [], [])
 
     def run(self) -> History:
         history, hooks = self.history, self.hooks

@@ -20,8 +20,8 @@ class Patience:
         bar = self.mark - margin
         gained = score <= bar if as_sklearn else score < bar
         self.waited = 0 if gained else self.waited + 1
-        if gained or as_sklearn:
-            self.mark = min(self.mark, score)
+        if (gained or as_sklearn) and score < self.mark:
+            self.mark = score
 
     def state(self) -> dict[str, Any]:
         return {"mark": self.mark if math.isfinite(self.mark) else None, "waited": self.waited}

@@ -65,7 +65,7 @@ class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[
 
     @cached_property
     def _read_settings(self) -> Callable[[Any], tuple[Any, ...]]:
-        return operator.attrgetter(*(field.name for field in fields(self)))
+        return operator.itemgetter(*(field.name for field in fields(self)))
 
     # What the two estimators do differently.
 
@@ -198,10 +198,10 @@ class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[
 
     def _partial_fit(self, X: TableLike, y: TableLike, sample_weight: TableLike) -> Self:
         """The caller holds `OneFitAtATime`."""
-        prepared, settings = self._prepared, self._read_settings(self)
+        prepared, settings = self._prepared, self._read_settings(self.__dict__)
         if (
             prepared
-            and all(map(operator.is_, settings, prepared.settings))
+            and _are_same(settings, prepared.settings)
             and prepared.engine is self._fitted
             and not self._assigned
             and self._is_plain(X)
@@ -260,6 +260,13 @@ class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _are_same(settings: tuple[Any, ...], others: tuple[Any, ...]) -> bool:
+    try:
+        return settings == others
+    except ValueError:  # another array of widths
+        return False
 
 
 def _record_settings(data: Subset, optimizer: Optimizer) -> None:

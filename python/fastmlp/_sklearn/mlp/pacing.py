@@ -34,14 +34,15 @@ class Pacing:
 
     def set_rate(self, fit: Fit, settings: Settings, rows_seen: int) -> None:
         """For SGD's next epoch."""
-        factor = self._slowdown if settings.learning_rate == "adaptive" else 1.0
-        if settings.learning_rate == "invscaling":
-            factor = float((rows_seen + 1) ** -settings.power_t)
-        rate = factor * settings.learning_rate_init
-        if self._last_rate not in (None, rate) and rate > 0:
+        schedule, rate = settings.learning_rate, settings.learning_rate_init
+        if schedule != "constant":
+            adapts = schedule == "adaptive"
+            fit.rate_factor = self._slowdown if adapts else (rows_seen + 1) ** -settings.power_t
+            rate *= fit.rate_factor
+        if rate != self._last_rate and self._last_rate is not None and rate > 0:
             # scikit-learn's velocity includes the rate, and the engine's does not.
             fit.trainer.scale_velocity(self._last_rate / rate)
-        fit.rate_factor, self._last_rate = factor, rate
+        self._last_rate = rate
 
     def should_stop(self, settings: Settings, loss: float, is_one_batch: bool) -> bool:
         self._patience.observe(loss, settings.tol, True)
