@@ -1,126 +1,64 @@
-"""What a single cell means, however it is spelled."""
+"""What a single cell means, whichever column it is in."""
 
 import datetime
 import math
-import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+# Stands for a cell that cannot be read. Infinity is refused too, so one check finds both.
+UNREADABLE = math.inf
+
 _MISSING_MARKERS = {
-    "",
-    "?",
-    "-",
-    "--",
-    ".",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "missing",
-    "unknown",
+    *("", "?", "-", "--", ".", "–", "—", "na", "n/a", "n.a.", "#n/a", "<na>", "\\n"),
+    *("nan", "nat", "null", "none", "missing", "unknown"),
 }
 _TRUTH = {"true": 1.0, "false": 0.0}
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
-}
-_YEAR, _DAY, _MONTH = r"(?P<year>\d{4})", r"(?P<day>\d\d?)", r"(?P<month>[A-Za-z]{3,9})\.?"
-# The spellings in which the day cannot be taken for the month.
-_DATES = [
-    re.compile(date + r"(?P<time>[ T].*)?")
-    for date in (
-        rf"{_YEAR}([-/.])(?P<month>\d\d?)\2{_DAY}",
-        rf"{_DAY}[-/ ]{_MONTH}[-/ ]{_YEAR}",
-        rf"{_MONTH} {_DAY},? {_YEAR}",
-    )
-]
-_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def is_collection(cell: Any) -> bool:
+    if isinstance(cell, str | bytes):
+        return False
+    return hasattr(cell, "__len__") and getattr(cell, "shape", None) != ()
 
 
 def is_null(cell: Any) -> bool:
-    """None, NaN, NaT or pandas' NA, but not text."""
+    """None, NaN, NaT, pandas' NA or NumPy's masked, but not text."""
+    if cell is None or is_collection(cell):
+        return cell is None
     same = cell == cell
-    return cell is None or not (same is True or same is np.True_)
+    return not (same is True or same is np.True_)
 
 
 def is_missing(cell: Any) -> bool:
+    """Null, or text that marks a gap among numbers or dates."""
     return cell.strip().lower() in _MISSING_MARKERS if isinstance(cell, str) else is_null(cell)
 
 
-def as_number(cell: Any) -> float | None:
-    """NaN if it is missing, and None if it is not a number."""
+def as_number(cell: Any) -> float:
+    """NaN if it is missing. Durations and times of day are in seconds."""
     if type(cell) is float:
         return cell
+    if isinstance(cell, str):
+        try:
+            return UNREADABLE if "_" in cell else float(cell.replace("−", "-"))
+        except ValueError:
+            return math.nan if is_missing(cell) else _TRUTH.get(cell.strip().lower(), UNREADABLE)
     if type(cell) is int or (
         isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64)
     ):
         return float(cell)
-    if is_missing(cell):
+    if is_null(cell):
         return math.nan
-    if isinstance(cell, str):
-        try:
-            return None if "_" in cell else float(cell.replace("−", "-"))
-        except ValueError:
-            return _TRUTH.get(cell.strip().lower())
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return float(cell / np.timedelta64(1, "s"))
     if isinstance(cell, datetime.time):
         return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
-    return None
-
-
-def _parse_date(text: str) -> datetime.datetime | None:
-    for pattern in _DATES:
-        if found := pattern.fullmatch(text):
-            month = _MONTH_NUMBERS.get(found["month"].lower(), found["month"])
-            iso = f"{found['year']}-{month:0>2}-{found['day']:0>2}{found['time'] or ''}"
-            with suppress(ValueError):
-                return datetime.datetime.fromisoformat(iso)
-    return None
-
-
-def as_timestamp(cell: Any) -> float | None:
-    """Seconds since 1970, in UTC if it has a time zone. NaN if missing, and None if not a date."""
-    if is_missing(cell):
-        return math.nan
-    if isinstance(cell, str):
-        cell = _parse_date(cell.strip())
-    if isinstance(cell, datetime.datetime) and cell.tzinfo:
-        return cell.timestamp()
-    if isinstance(cell, datetime.datetime):
-        return (cell - _EPOCH).total_seconds()
-    if isinstance(cell, datetime.date | np.datetime64):
-        return float(timestamps(np.datetime64(cell)))
-    return None
-
-
-def timestamps(dates: Any) -> Any:
-    return (dates.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-
-
-def as_category(cell: Any) -> str | None:
-    """One spelling for each value, so that 3, 3.0 and "3" are one category. None if missing."""
-    if isinstance(cell, bytes):
-        cell = cell.decode(errors="backslashreplace")
-    if isinstance(cell, str):
-        return unicodedata.normalize("NFC", str(cell).strip()) or None
-    if is_null(cell):
-        return None
-    if isinstance(cell, Real | np.bool_) and float(cell).is_integer():
-        return str(int(cell))  # type: ignore[arg-type]
-    if isinstance(cell, datetime.date | np.datetime64):
-        return str(as_timestamp(cell))
-    return f"{float(cell):.7g}" if isinstance(cell, Real) else str(cell)
+    return UNREADABLE
 
 
 def loosely(text: str) -> str:
@@ -134,3 +72,8 @@ def by_loose_spelling(texts: Iterable[str]) -> dict[str, str]:
     for text in texts:
         groups.setdefault(loosely(text), []).append(text)
     return {spelling: group[0] for spelling, group in groups.items() if len(group) == 1}
+
+
+def as_lines(cells: list[Any]) -> str:
+    """A line for each cell, so that one call of a pattern covers a column. Empty if not text."""
+    return "\n".join([cell if isinstance(cell, str) and "\n" not in cell else "" for cell in cells])

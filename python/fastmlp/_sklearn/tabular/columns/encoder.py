@@ -1,172 +1,182 @@
 """A raw table to the matrix that the networks read."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
-from numbers import Integral
+import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastmlp._base.arguments import choice, integer
 from fastmlp._base.types import Floats, TableLike
 from fastmlp._engine.knots import TableEncoder
-from fastmlp._sklearn.tabular.columns.cells import by_loose_spelling
-from fastmlp._sklearn.tabular.columns.features import DATE_VIEWS, VIEWS, Feature, number_feature
-from fastmlp._sklearn.tabular.columns.frames import (
-    RawTable,
-    as_plain_numbers,
-    is_one_row,
-    read_table,
-)
-from fastmlp._sklearn.tabular.columns.kinds import (
-    CategoryColumn,
-    Column,
-    DateColumn,
-    NumberColumn,
-    guess_column,
-    rebuild_column,
-)
+from fastmlp._sklearn.tabular.columns import description as stored
+from fastmlp._sklearn.tabular.columns import notices
+from fastmlp._sklearn.tabular.columns.cells import is_collection
+from fastmlp._sklearn.tabular.columns.choice import choose_reading
+from fastmlp._sklearn.tabular.columns.features import NOTHING, Feature, learn_features
+from fastmlp._sklearn.tabular.columns.frames import as_mapping, as_plain_numbers, read_table
+from fastmlp._sklearn.tabular.columns.names import chosen_columns, find_columns
+from fastmlp._sklearn.tabular.columns.raw import RawColumn, RawTable
+from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
+from fastmlp._sklearn.tabular.columns.readers.codes import CodeTest
+from fastmlp._sklearn.tabular.columns.readers.column import Column
+from fastmlp._sklearn.tabular.columns.readers.numbers import NumberColumn
+from fastmlp._sklearn.tabular.columns.readers.vectors import VectorColumn, as_vector
 
 
 class Encoder:
+    """Each column's reading, and the features that are taken from its views."""
+
     def __init__(self, columns: list[Column], features: list[Feature], named: bool) -> None:
         self.columns, self.features, self.named = columns, features, named
         self._names = [column.name for column in columns]
         self._core = TableEncoder([feature.encoder() for feature in features])
-        self._sources = np.array([feature.column for feature in features])
-        self._views = [(i, VIEWS[f.view]) for i, f in enumerate(features) if f.view != "value"]
-        self._takes_all = self._sources.tolist() == list(range(len(columns)))
-        self._all_numbers = all(isinstance(column, NumberColumn) for column in columns)
+        self._used = [(i, column) for i, column in enumerate(columns) if not column.unused]
+        self._unused_names = [column.name for column in columns if column.unused]
+        # What is read has a slot for each view of each used column, or one for nothing.
+        views = [(i, view) for i, column in self._used for view in column.views]
+        slots = {view: slot for slot, view in enumerate(views or [(0, NOTHING)])}
+        sources = [slots[feature.column, feature.view] for feature in features]
+        self._slots = len(slots)
+        self._sources = None if sources == list(range(len(slots))) else np.array(sources)
+        is_numeric = views and all(isinstance(column, NumberColumn) for _, column in self._used)
+        self._numeric_positions = np.array([i for i, _ in self._used]) if is_numeric else None
 
     @classmethod
     def fit(cls, table: RawTable, categorical: Any, rows: Any, y: Any) -> tuple["Encoder", Floats]:
         """Learns from `rows` of the table, whose targets are `y`, and encodes them."""
         names = [str(name) for name in table.names or range(table.width)]
-        forced = _chosen_columns(categorical, table)
+        declared, code_test = chosen_columns(categorical, table), CodeTest(np.asarray(y))
         columns: list[Column] = []
         features: list[Feature] = []
-        numbers = np.empty((table.rows, table.width), order="F")
+        blocks = []
         for i, name in enumerate(names):
             raw = table.column(i)
-            column = guess_column(name, raw.only(rows), i in forced)
+            column, numbers = choose_reading(name, raw.only(rows), i in declared, code_test)
+            column.refuse_unreadable(numbers, raw, rows)
+            if learned := learn_features(i, column, numbers, table.width):
+                features += learned
+                blocks.append(_encode_column(column, learned, numbers))
+            else:
+                column = _as_unused(column, numbers)
             columns.append(column)
-            numbers[:, i] = column.read(raw)
-            _refuse_infinity(columns[-1:], numbers[:, i : i + 1])
-            values = numbers[rows, i]
-            if isinstance(column, CategoryColumn):
-                if np.ptp(values):
-                    features.append(Feature(i, categories=len(column.categories) + 1))
-                continue
-            views = DATE_VIEWS if isinstance(column, DateColumn) else ["value"]
-            candidates = [number_feature(i, view, VIEWS[view](values)) for view in views]
-            features += filter(None, candidates)
-        # With nothing to go by, a network still needs an input in order to learn the average.
-        encoder = cls(
-            columns, features or [Feature(0, "nothing", categories=1)], table.names is not None
-        )
-        return encoder, encoder._encode(numbers[rows])
+        notices.warn_of_unused(columns)
+        if not features:  # a network still needs an input in order to learn the average
+            features, blocks = [Feature(0, NOTHING, 1)], [np.zeros((len(rows), 1), np.float32)]
+        return cls(columns, features, table.names is not None), np.hstack(blocks)
 
     def transform(self, X: TableLike, owner: str) -> Floats:
+        """(rows, features). `owner` is the estimator's name, for messages."""
         numbers = self._read_quickly(X)
         if numbers is None:
-            numbers = self._read(read_table(X), owner)
-        _refuse_infinity(self.columns, numbers)
-        return self._encode(numbers)
+            numbers = self._read(X, owner)
+        return self._core.encode(numbers if self._sources is None else numbers[:, self._sources])
+
+    def instants(self, X: TableLike) -> dict[int, Floats]:
+        """For each date column's position, its seconds since 1970 on the clock of its zone."""
+        dates = [(i, column) for i, column in enumerate(self.columns) if column.kind == "date"]
+        _, raw_column = self._match(X, "the model")
+        return {i: _read_column(column, raw_column(i))[:, 0] for i, column in dates}
 
     def _read_quickly(self, X: TableLike) -> Floats | None:
         """For plain numbers or a single row. None leaves all else, errors too, to `_read`."""
-        columns = self.columns
-        if type(X) is np.ndarray and X.shape[1:] == (len(columns),):
-            if self._all_numbers and X.dtype.kind in "fiub":
-                return X
-            if len(X) != 1 or X.dtype.kind not in "fiubOU":
-                return None
-            cells = X[0].tolist()
-        elif type(X) is dict and self.named and is_one_row(X):
+        row: list[float] = []
+        if type(X) is dict and self.named:
             try:
-                cells = [X[column.name] for column in columns]
+                for _, column in self._used:
+                    row += column.parse(X[column.name])
+                if any(is_collection(X[name]) for name in self._unused_names):
+                    return None
             except KeyError:
                 return None
-        else:
-            return as_plain_numbers(X, self._names) if self._all_numbers else None
-        numbers = [column.parse(cell) for column, cell in zip(columns, cells, strict=True)]
-        return None if None in numbers else np.array([numbers])
+        elif (numbers := self._plain_numbers(X)) is not None:
+            return None if np.count_nonzero(np.isinf(numbers)) else numbers
+        elif type(X) is np.ndarray and X.shape == (1, len(self.columns)) and X.dtype.kind in "fiOU":
+            cells = X[0].tolist()
+            for i, column in self._used:
+                row += column.parse(cells[i])
+        return np.array([row]) if row and math.inf not in row and -math.inf not in row else None
 
-    def _read(self, table: RawTable, owner: str) -> Floats:
+    def _plain_numbers(self, X: TableLike) -> Floats | None:
+        if self._numeric_positions is None:
+            return None
+        if type(X) is not np.ndarray:
+            X = as_plain_numbers(X, self._names)
+        if X is None or X.shape[1:] != (len(self.columns),) or X.dtype.kind not in "fiub":
+            return None
+        return np.asarray(X[:, self._numeric_positions] if self._unused_names else X)
+
+    def _read(self, X: TableLike, owner: str) -> Floats:
+        rows, raw_column = self._match(X, owner)
+        numbers, start = np.zeros((rows, self._slots), order="F"), 0
+        for i, column in self._used:
+            block = column.read(raw := raw_column(i))
+            numbers[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
+            notices.warn_if_mostly_unseen(column, block, raw)
+        if np.count_nonzero(np.isinf(numbers)):  # one check for all, and then a search
+            for i, column in self._used:
+                _read_column(column, raw_column(i))
+        return numbers
+
+    def _match(self, X: TableLike, owner: str) -> tuple[int, Callable[[int], RawColumn]]:
+        """The number of rows, and a way to get the column of X for each of the fitted ones."""
+        if self.named and (mapping := as_mapping(X)) is not None:
+            # Other entries may be of any shape, so they go before the rows are counted.
+            held = list(mapping.values())
+            positions = find_columns(self._names, list(map(str, mapping)), owner)
+            table = read_table(_with_single_vectors(self.columns, [held[i] for i in positions]))
+            return table.rows, table.column
+        table = read_table(X)
         if self.named and table.names is not None:
-            positions = _find_columns(self._names, list(map(str, table.names)), owner)
-        elif table.width == len(self.columns):
-            positions = list(range(table.width))
-        else:
+            positions = find_columns(self._names, list(map(str, table.names)), owner)
+            return table.rows, lambda i: table.column(positions[i])
+        if table.width != len(self.columns):
             raise ValueError(
                 f"X has {table.width} features, but {owner} is expecting {len(self.columns)} "
                 "features as input"
             )
-        numbers = np.empty((table.rows, len(positions)), order="F")
-        for i, (column, place) in enumerate(zip(self.columns, positions, strict=True)):
-            numbers[:, i] = column.read(table.column(place))
-        return numbers
-
-    def _encode(self, numbers: Floats) -> Floats:
-        if not self._takes_all or self._views:
-            numbers = numbers[:, self._sources].astype(np.float64, copy=False)
-            for i, view in self._views:
-                numbers[:, i] = view(numbers[:, i])
-        return self._core.encode(numbers)
+        return table.rows, table.column
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "named": self.named,
-            "columns": [column.describe() for column in self.columns],
-            "features": [asdict(feature) for feature in self.features],
-        }
+        return stored.describe(self.columns, self.features, self.named)
 
     @classmethod
     def rebuild(cls, description: dict[str, Any]) -> "Encoder":
-        columns = [rebuild_column(column) for column in description["columns"]]
-        features = [Feature(**feature) for feature in description["features"]]
-        for feature in features:
-            integer("a feature's column", feature.column, 0, len(columns) - 1)
-            choice("a feature's view", feature.view, VIEWS)
-        return cls(columns, features, bool(description["named"]))
+        return cls(*stored.rebuild(description))
 
 
-def _find_columns(wanted: list[str], given: list[str], owner: str) -> list[int]:
-    position = {name: i for i, name in enumerate(given)}
-    if absent := [name for name in wanted if name not in position]:
-        others = by_loose_spelling(position.keys() - wanted)
-        for spelling, name in by_loose_spelling(absent).items():
-            if spelling in others:
-                position[name] = position[others[spelling]]
-        if missing := [name for name in absent if name not in position]:
-            raise ValueError(
-                f"X lacks columns that {owner} was fitted on: {missing}. It has {given!r:.300}"
-            )
-    return [position[name] for name in wanted]
+def _read_column(column: Column, raw: RawColumn) -> Floats:
+    numbers = column.read(raw)
+    column.refuse_unreadable(numbers, raw)
+    return numbers
 
 
-def _refuse_infinity(columns: list[Column], numbers: Floats) -> None:
-    if np.count_nonzero(infinite := np.isinf(numbers)):
-        row, column = np.argwhere(infinite)[0]
-        raise columns[column].refusal(float(numbers[row, column]), row)
+def _encode_column(column: Column, features: list[Feature], numbers: Floats) -> Floats:
+    slots = {view: slot for slot, view in enumerate(column.views)}
+    if len(features) < len(slots):
+        numbers = numbers[:, [slots[feature.view] for feature in features]]
+    return TableEncoder([feature.encoder() for feature in features]).encode(numbers)
 
 
-def _chosen_columns(categorical: Any, table: RawTable) -> set[int]:
-    """Names, positions or a mask, as positions."""
-    if categorical is None:
-        return set()
-    is_list = isinstance(categorical, Iterable) and not isinstance(categorical, str)
-    items = list(categorical) if is_list else [categorical]
-    if len(items) == table.width and all(isinstance(item, bool | np.bool_) for item in items):
-        return set(np.flatnonzero(items).tolist())
-    names, chosen = table.names or [], set()
-    for item in items:
-        if item in names:
-            chosen.add(names.index(item))
-        elif isinstance(item, Integral):
-            chosen.add(
-                integer("categorical_features", item, -table.width, table.width - 1) % table.width
-            )
-        else:
-            raise ValueError(f"categorical_features names {item!r}, which is not a column of X")
-    return chosen
+def _as_unused(column: Column, numbers: Floats) -> Column:
+    """It keeps none of its values."""
+    reason = notices.why_unused(column, numbers)
+    if isinstance(column, CategoryColumn):
+        return CategoryColumn(column.name, [], unused=reason)
+    return replace(column, unused=reason)
+
+
+def _with_single_vectors(columns: list[Column], held: list[Any]) -> dict[int, Any]:
+    """A dict's entries by position. For a vector column, a list of numbers serves every row."""
+    singles = {
+        i
+        for i, (column, values) in enumerate(zip(columns, held, strict=True))
+        if isinstance(column, VectorColumn)
+        and is_collection(values)
+        and (vector := as_vector(values)) is not None
+        and not np.isnan(vector).all()
+    }
+    lengths = [len(v) for i, v in enumerate(held) if i not in singles and is_collection(v)]
+    rows = lengths[0] if lengths else 1
+    return {i: [values] * rows if i in singles else values for i, values in enumerate(held)}

@@ -1,25 +1,22 @@
 """How a column's numbers enter the network's first layer: scale, knots and categories."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastmlp._base.types import Floats
+from fastmlp._base.types import Floats, Indices
 from fastmlp._engine import knots as core
+from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
+from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE, Column
 
-_BINS = 96
 LIMIT = 3.0  # of a soft-clipped number
-_DAY = 86_400
+NOTHING = "nothing"  # the view of the one feature of a table that has no usable column
 
-# What is taken from a column. A date gives all of these, from its seconds since 1970.
-DATE_VIEWS: dict[str, Callable[[Floats], Floats]] = {
-    "value": lambda seconds: seconds,
-    "day_of_year": lambda seconds: seconds / _DAY % 365.2425,
-    "weekday": lambda seconds: (seconds // _DAY + 3) % 7,
-    "time_of_day": lambda seconds: seconds % _DAY,
-}
-VIEWS = DATE_VIEWS | {"nothing": np.zeros_like}
+# Each bin is a row of weights in every network, so wide tables get fewer for each column.
+_MAX_BINS, _MIN_BINS, _BINS_IN_A_TABLE = 96, 4, 16_000
+_COMPONENT_BINS = 4  # a component of a vector or of text has no thresholds to find
+_GRID_OFFSET = (math.sqrt(5) - 1) / 2  # irrational, so that round data are never on the grid
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Feature:
     view: str = "value"
     categories: int = 0  # with the one for rare values; 0 for a number
     centre: float = 0.0
-    spread: float = 1.0
+    scale: float = 1.0
     knots: tuple[float, ...] = ()
 
     @property
@@ -37,23 +34,70 @@ class Feature:
         return -self.categories or len(self.knots) - 1
 
     def encoder(self) -> "core.NumberColumn | None":
-        return None if self.categories else core.NumberColumn(self.centre, self.spread, self.knots)
+        return None if self.categories else core.NumberColumn(self.centre, self.scale, self.knots)
 
 
-def number_feature(column: int, view: str, values: Floats) -> Feature | None:
-    """None if the values are all the same."""
-    present = np.sort(values[~np.isnan(values)])
-    if len(present) == 0 or (len(present) == len(values) and present[0] == present[-1]):
-        return None
-    low, centre, high = present[(np.array([0.25, 0.5, 0.75]) * len(present)).astype(int)]
-    spread = high / 2 - low / 2  # halved first, since the difference may overflow
-    if spread == 0 and len(others := present[present != centre]):
-        spread = np.median(abs(others / 2 - centre / 2)) * 2
-    spread = min(2 * float(spread), 1e308) or 1.0
-    knots, counts = np.unique(core.soft_clip(present, centre, spread), return_counts=True)
-    if len(knots) > _BINS + 1:
-        # Equal shares of the rows, but a value that many rows have takes up only one share.
-        shares = np.cumsum(np.minimum(counts, len(present) / _BINS))
-        knots = knots[np.searchsorted(shares, np.linspace(0, 1, _BINS + 1) * shares[-1])]
+def learn_features(position: int, column: Column, numbers: Floats, width: int) -> list[Feature]:
+    """One for each view that varies. `numbers` is (rows, views), of a table of `width` columns."""
+    features = []
+    for view, values in zip(column.views, numbers.T, strict=True):
+        if isinstance(column, CategoryColumn) and view == "value":
+            if np.ptp(values):
+                features.append(Feature(position, categories=len(column.categories) + 1))
+            continue
+        present = values[~np.isnan(values)].astype(np.float64, copy=False)
+        if len(present) and (len(present) < len(values) or present.min() < present.max()):
+            bins = min(max(_BINS_IN_A_TABLE // width, _MIN_BINS), _MAX_BINS)
+            bins = _COMPONENT_BINS if view.startswith("component") else bins
+            features.append(_number_feature(position, view, present, bins))
+    return features
+
+
+def _number_feature(column: int, view: str, values: Floats, bins: int) -> Feature:
+    points, counts = _summary(values)
+    centre, scale = _centre_and_scale(points, counts, values)
+    knots = core.soft_clip(points, centre, scale)
+    if len(knots) > bins + 1:
+        # Equal fractions of the rows, but a value that many rows have takes up only one.
+        rows = np.cumsum(np.minimum(counts, len(values) / bins))
+        knots = knots[np.searchsorted(rows, np.linspace(0, 1, bins + 1) * rows[-1])]
     knots = np.unique([-LIMIT, *np.clip(knots, -LIMIT, LIMIT), LIMIT])
-    return Feature(column, view, 0, float(centre), spread, tuple(knots.tolist()))
+    return Feature(column, view, 0, centre, scale, tuple(knots.tolist()))
+
+
+def _summary(values: Floats) -> tuple[Floats, Indices]:
+    """Ascending points that a file may hold, and the rows that each stands for.
+
+    A value that enough rows hold stands for itself. The others are taken in runs, and a run gives
+    a point of a fixed grid about as coarse as the run is wide, from which none can be worked out.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    is_common = counts >= MIN_ROWS_TO_STORE
+    rare = np.repeat(distinct[~is_common], counts[~is_common])
+    runs = len(rare) // MIN_ROWS_TO_STORE
+    edges = np.linspace(0, len(rare), runs + 1).astype(int)
+    low, high = rare[edges[:-1]] / 2, rare[edges[1:] - 1] / 2  # halved, since sums may overflow
+    step = np.ldexp(1.0, np.frexp(high - low)[1] - 1)
+    on_grid = (np.round((low + high) / 2 / step - _GRID_OFFSET) + _GRID_OFFSET) * step * 2
+    points = np.concatenate([distinct[is_common], on_grid])
+    order = np.argsort(points, kind="stable")
+    return points[order], np.concatenate([counts[is_common], np.diff(edges)])[order]
+
+
+def _centre_and_scale(points: Floats, counts: Indices, values: Floats) -> tuple[float, float]:
+    """The median and the interquartile range, or failing that the typical distance from it."""
+
+    def quantiles(levels: list[float], points: Floats, counts: Indices) -> list[float]:
+        rows = np.cumsum(counts)
+        return list(map(float, points[np.searchsorted(rows, rows[-1] * np.array(levels), "right")]))
+
+    low, centre, high = quantiles([0.25, 0.5, 0.75], points, counts) if len(points) else [0.0] * 3
+    half = high / 2 - low / 2
+    if half == 0 and (is_other := points != centre).any():
+        distances = abs(points[is_other] / 2 - centre / 2)
+        order = np.argsort(distances)
+        half = 2 * quantiles([0.5], distances[order], counts[is_other][order])[0]
+    if half == 0:
+        # Only rare values differ, so no more than their order of magnitude may show.
+        half = 2 * math.ldexp(0.5, math.frexp(abs(values / 2 - centre / 2).max())[1])
+    return centre, min(2 * half, 1e308)

@@ -1,122 +1,43 @@
 """Takes a frame, an array or dicts apart into columns."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastmlp._base.types import Indices, Numbers, TableLike
-
-# The rows from which it pays to have a frame's library find the distinct texts.
-_MANY_POLARS_ROWS, _MANY_ARROW_ROWS = 2000, 250
-
-
-class RawColumn(NamedTuple):
-    values: Numbers  # numbers, datetime64, or objects
-    is_declared_category: bool = False
-    codes: Indices | None = (
-        None  # if set, `values` are the distinct ones, and these pick each row's
-    )
-
-    def only(self, rows: Indices) -> "RawColumn":
-        chosen = rows if self.codes is None else self.codes[rows]
-        return RawColumn(self.values[chosen], self.is_declared_category)
+from fastmlp._base.types import Numbers, TableLike
+from fastmlp._sklearn.tabular.columns import series
+from fastmlp._sklearn.tabular.columns.cells import is_collection
+from fastmlp._sklearn.tabular.columns.raw import RawColumn, RawTable
 
 
-class RawTable(NamedTuple):
-    rows: int
-    width: int
-    names: list[Any] | None
-    column: Callable[[int], RawColumn]  # converts one when it is asked for
-
-
-def _from_series(series: Any) -> RawColumn:
-    dtype = series.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        if len(series) < _MANY_POLARS_ROWS or not series.implementation.is_polars():
-            return RawColumn(np.array(series.to_list(), object), dtype != nw.String)
-        texts, polars = series.to_native(), nw.dependencies.get_polars()
-        distinct = texts.drop_nulls().unique().cast(polars.String)
-        codes = texts.cast(polars.Enum(distinct)).to_physical().cast(polars.Int64).fill_null(-1)
-        cells = [*distinct, None]
-        return RawColumn(np.array(cells, object), dtype != nw.String, codes.to_numpy())
-    if dtype == nw.Datetime and dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if dtype.is_integer() and series.null_count():  # as floats, long identifiers would be rounded
-        return RawColumn(np.array(series.to_list(), object))
-    return RawColumn(_plain(series.to_numpy()))
-
-
-def _plain(values: Numbers) -> Numbers:
-    if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported: X must hold real numbers, text or dates")
-    if values.dtype.kind == "m":
-        return np.asarray(values / np.timedelta64(1, "s"))
-    return values if values.dtype.kind in "fiubM" else values.astype(object, copy=False)
-
-
-def _from_pandas(frame: Any) -> RawTable:
-    """Plain columns go around narwhals, which takes as long for each as 100 rows' prediction."""
-    rows, names, pandas = len(frame), frame.columns.tolist(), nw.dependencies.get_pandas()
-
-    def column(i: int) -> RawColumn:
-        series = frame[names[i]]
-        dtype = series.dtype
-        is_declared = isinstance(dtype, pandas.CategoricalDtype)
-        is_text = isinstance(dtype, pandas.StringDtype)
-        if is_declared or (is_text and dtype.storage != "python" and rows >= _MANY_ARROW_ROWS):
-            codes, distinct = series.values.factorize()  # missing is -1
-            return RawColumn(np.fromiter([*distinct.tolist(), None], object), is_declared, codes)
-        if is_text or isinstance(dtype, np.dtype):
-            return RawColumn(_plain(np.asarray(series.values)))
-        return _from_series(nw.from_native(series, series_only=True))
-
-    return RawTable(rows, len(names), names, column)
-
-
-def _from_frame(frame: Any) -> RawTable:
-    if nw.dependencies.is_pandas_dataframe(frame):
-        return _from_pandas(frame)
-    frame = nw.from_native(frame, eager_only=True)
-    names = frame.columns
-    return RawTable(
-        len(frame), len(names), names, lambda i: _from_series(frame.get_column(names[i]))
-    )
-
-
-def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> RawTable:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    return _from_lists({name: [row.get(name) for row in rows] for name in names})
-
-
-def _from_lists(columns: Mapping[Any, Any]) -> RawTable:
-    lists = list(columns.values())
-    if len(lengths := {len(values) for values in lists}) != 1:
-        raise ValueError(f"X must have columns of one length, got the lengths {sorted(lengths)}")
-
-    def column(i: int) -> RawColumn:
-        is_array = isinstance(lists[i], np.ndarray)
-        return RawColumn(_plain(lists[i]) if is_array else np.fromiter(lists[i], object))
-
-    return RawTable(lengths.pop(), len(lists), list(columns), column)
-
-
-def _from_array(X: TableLike) -> RawTable:
-    if hasattr(X, "tocsr"):
-        raise TypeError(
-            "X must be dense, got a sparse matrix. The MLP estimators take sparse input"
-        )
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(X.mask, np.nan, X.data.astype(object))
-    array = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
-    if array.ndim != 2:
+def read_table(X: TableLike) -> RawTable:
+    if (columns := as_mapping(X)) is not None:
+        table = _from_columns(columns)
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        table = _from_rows(X)
+    elif isinstance(X, np.ndarray | np.void) and X.dtype.names:
+        table = _from_columns({name: np.atleast_1d(X)[name] for name in X.dtype.names})
+    elif nw.dependencies.is_polars_lazyframe(X) or isinstance(X, nw.LazyFrame):
+        table = _from_frame(X.collect())
+    elif nw.dependencies.is_into_dataframe(X):
+        table = _from_frame(X)
+    else:
+        table = _from_array(X)
+    if table.width == 0:
         raise ValueError(
-            f"X must have rows and columns, got shape {array.shape}. Reshape your data with "
-            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column"
+            f"X has 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required."
         )
-    return RawTable(len(array), array.shape[1], None, lambda i: RawColumn(_plain(array[:, i])))
+    return table
+
+
+def as_mapping(X: TableLike) -> Mapping[Any, Any] | None:
+    """A dict of columns or of one row's cells, or a row of a pandas frame."""
+    if nw.dependencies.is_pandas_series(X) and len(X) and isinstance(X.index[0], str):
+        return dict(X.items())
+    return X if isinstance(X, Mapping) and not hasattr(X, "tocsr") else None
 
 
 def as_plain_numbers(X: TableLike, names: list[str]) -> Numbers | None:
@@ -134,27 +55,71 @@ def as_plain_numbers(X: TableLike, names: list[str]) -> Numbers | None:
     return X.to_numpy() if is_plain else None
 
 
-def is_one_row(X: Mapping[Any, Any]) -> bool:
-    first = next(iter(X.values()), None)
-    return isinstance(first, str | bytes) or not hasattr(first, "__len__")
+def _from_frame(X: Any) -> RawTable:
+    is_pandas = nw.dependencies.is_pandas_dataframe(X)
+    names = X.columns.tolist() if is_pandas else list(getattr(X, "column_names", None) or X.columns)
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise ValueError(f"X must have distinct column names, got {repeated} more than once")
+    if is_pandas:
+        return RawTable(len(X), len(names), names, lambda i: series.from_pandas(X[names[i]]))
+    frame = nw.from_native(X, eager_only=True)
+    return RawTable(
+        len(frame), len(names), names, lambda i: series.from_narwhals(frame.get_column(names[i]))
+    )
 
 
-def read_table(X: TableLike) -> RawTable:
-    if nw.dependencies.is_pandas_series(X) and isinstance(X.index[0], str):
-        X = X.to_dict()
-    if isinstance(X, Mapping) and not hasattr(X, "tocsr"):
-        table = _from_dicts([X]) if X and is_one_row(X) else _from_lists(X)
-    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        table = _from_dicts(X)
-    elif nw.dependencies.is_into_dataframe(X):
-        names = getattr(X, "column_names", None) or getattr(X, "columns", ())
-        if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
-            raise ValueError(f"X must have distinct column names, got {repeated} more than once")
-        table = _from_frame(X)
-    else:
-        table = _from_array(X)
-    if table.width == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required."
+def _from_rows(rows: Sequence[Mapping[Any, Any]]) -> RawTable:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+
+    def column(i: int) -> RawColumn:
+        return RawColumn(series.objects([row.get(names[i]) for row in rows]))
+
+    return RawTable(len(rows), len(names), names, column)
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> RawTable:
+    """As pandas reads a dict: a single value serves every row."""
+    held = _aligned(list(columns.values()))
+    lengths = {len(values) for values in held if is_collection(values)} or {1}
+    if len(lengths) != 1:
+        raise ValueError(f"X must have columns of one length, got the lengths {sorted(lengths)}")
+    (rows,) = lengths
+
+    def column(i: int) -> RawColumn:
+        if is_collection(held[i]):
+            return series.from_any(held[i])
+        cell = held[i][()] if isinstance(held[i], np.ndarray) else held[i]
+        return RawColumn(series.objects([cell] * rows))
+
+    return RawTable(rows, len(held), list(columns), column)
+
+
+def _aligned(columns: list[Any]) -> list[Any]:
+    """Columns that label their rows, as those of `frame.to_dict()` do, are matched by label."""
+    is_series = nw.dependencies.is_pandas_series
+    labelled = [values for values in columns if isinstance(values, Mapping) or is_series(values)]
+    if all(is_series(values) and values.index.equals(labelled[0].index) for values in labelled):
+        return columns
+    labels = list(dict.fromkeys(label for values in labelled for label in values.keys()))  # noqa: SIM118
+
+    def in_order(values: Any) -> Any:
+        if isinstance(values, Mapping):
+            return [values.get(label) for label in labels]
+        return values.reindex(labels) if is_series(values) else values
+
+    return [in_order(values) for values in columns]
+
+
+def _from_array(X: TableLike) -> RawTable:
+    if hasattr(X, "tocsr"):
+        raise TypeError(
+            "X must be dense, got a sparse matrix. The MLP estimators take sparse input"
         )
-    return table
+    array = np.array(X, object) if isinstance(X, list | tuple) else X
+    array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must have rows and columns, got shape {array.shape}. Reshape your data with "
+            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column"
+        )
+    return RawTable(len(array), array.shape[1], None, lambda i: series.from_array(array[:, i]))
