@@ -152,12 +152,15 @@ def test_unseen_categories_and_gaps(model):
         np.ma.masked_invalid(FRAME[["size"]].to_numpy()),
     ],
 )
+@pytest.mark.filterwarnings("ignore:unused columns")
 def test_columns_that_say_little(X):
     assert np.std(fit(X).predict(X) - Y) < 1.02 * Y.std()
 
 
 def test_a_constant_column_has_no_say():
-    model = fit(FRAME.assign(constant=3))
+    with pytest.warns(UserWarning, match=r"unused columns: 'constant' \(constant\)") as caught:
+        model = fit(FRAME.assign(constant=3))
+    assert caught[0].filename == __file__
     np.testing.assert_array_equal(*(model.predict(FRAME.assign(constant=c)) for c in (3, 1e9)))
 
 
@@ -191,12 +194,15 @@ def test_what_text_is_taken_for(cells, kind):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        ([f"{x:.2f}".replace(".", ",") for x in NUMBERS], "numbers with a comma"),
         ([f"{x:,.0f}" for x in NUMBERS], "numbers with a comma"),
-        (["0,5", "1", "1,5", "?"] * 100, "numbers with a comma"),
-        ([f"${x:.2f}" for x in NUMBERS], "numbers with a unit"),
-        ([f"{x:.0f} kg" for x in NUMBERS], "numbers with a unit"),
-        ([f"{x:.1f}%" for x in NUMBERS], "numbers with a unit"),
+        ([f"{x:.0f} {'kg' if x > 50 else 'lb'}" for x in NUMBERS], "mixed units.* lb"),
+        ([f"${x:.2f}" for x in NUMBERS[1:]] + ["€5"], "mixed units.*€5"),
+        ([f"{x / 1000:.1f}k" if x > 1000 else f"{x:.0f}" for x in NUMBERS], "mixed units"),
+        ([f"{x:.2f}" for x in NUMBERS[1:]] + ["1,5"], "decimal comma.*'1,5'"),
+        (
+            [f"{1 + i % 28}/{1 + i % 11}/2020" for i in range(1, ROWS)] + ["1/13/2020"],
+            "'1/13/2020'",
+        ),
         (
             [f"{1 + i % 12:02}/{1 + i % 11:02}/2020" for i in range(ROWS)],
             "dates whose day and month",
@@ -207,6 +213,7 @@ def test_what_text_is_taken_for(cells, kind):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:unused columns")
 def test_ambiguous_text_is_an_error(cells, cause):
     with pytest.raises(ValueError, match=f"column 'x' holds .*{cause}"):
         fit({"x": cells})

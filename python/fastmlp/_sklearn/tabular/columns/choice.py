@@ -8,7 +8,11 @@ from fastmlp._base.types import Floats, Indices
 from fastmlp._sklearn.tabular.columns.raw import RawColumn
 from fastmlp._sklearn.tabular.columns.readers.bands import try_bands
 from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn, learn_categories
-from fastmlp._sklearn.tabular.columns.readers.codes import CodeColumn, CodeTest, is_spelled_as_codes
+from fastmlp._sklearn.tabular.columns.readers.codes import (
+    CodeTest,
+    is_spelled_as_codes,
+    learn_codes,
+)
 from fastmlp._sklearn.tabular.columns.readers.column import MANY_CELLS, Column
 from fastmlp._sklearn.tabular.columns.readers.dates import parsed_dates, try_dates
 from fastmlp._sklearn.tabular.columns.readers.durations import DurationColumn, try_durations
@@ -69,7 +73,7 @@ def _by_content(survey: Survey) -> Trial[Column]:
         if (trial := attempt(survey)) is None:
             continue
         if attempt is try_plain_numbers and is_spelled_as_codes(survey):
-            return survey.read(CodeColumn(**learn_categories(survey)))
+            return survey.read(learn_codes(survey, are_unordered=True))
         # Infinity is an error that the caller reports, with its row.
         if all(_is_infinity(survey.cells[i]) for i in trial.strays):
             return trial
@@ -110,12 +114,19 @@ def _as_codes(choice: Choice, raw: RawColumn, code_test: CodeTest) -> Choice | N
     column, values = choice.column, choice.numbers[:, 0]
     if not isinstance(column, NumberColumn) or not column.is_plain or np.isinf(values).any():
         return None
-    if raw.values.dtype.kind == "O" and (abs(values) > 2**53).any():
-        # As floats, such identifiers have run together.
-        values = np.where(np.isnan(values), np.nan, raw.distinct(column.name)[1])
-    if (min_rows := code_test.min_rows(values)) is None:
+    are_unordered = _are_long_identifiers(column.name, raw, values) or code_test.are_unordered(
+        values
+    )
+    if are_unordered is None:
         return None
     cells, codes = raw.distinct(column.name)
     survey = Survey(column.name, cells, codes)
-    fields = learn_categories(survey, min_rows) | {"from_text": False}
-    return _for_rows(survey.read(CodeColumn(**fields)), codes)
+    return _for_rows(survey.read(learn_codes(survey, are_unordered)), codes)
+
+
+def _are_long_identifiers(name: str, raw: RawColumn, values: Floats) -> bool:
+    """Whether many of them would run together as floats."""
+    if raw.values.dtype.kind == "f" or not (abs(values) > 2**53).any():
+        return False
+    codes = raw.distinct(name)[1][~np.isnan(values)]
+    return len(np.unique(values.astype(np.float64))) < 0.9 * len(np.unique(codes))

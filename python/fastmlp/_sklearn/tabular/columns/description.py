@@ -7,7 +7,7 @@ from fastmlp._base.arguments import choice, integer
 from fastmlp._sklearn.tabular.columns.features import NOTHING, Feature
 from fastmlp._sklearn.tabular.columns.readers.bands import BandColumn
 from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
-from fastmlp._sklearn.tabular.columns.readers.codes import CodeColumn
+from fastmlp._sklearn.tabular.columns.readers.codes import CodeColumn, SpikyNumberColumn
 from fastmlp._sklearn.tabular.columns.readers.column import Column
 from fastmlp._sklearn.tabular.columns.readers.dates import DateColumn
 from fastmlp._sklearn.tabular.columns.readers.durations import DurationColumn
@@ -16,7 +16,7 @@ from fastmlp._sklearn.tabular.columns.readers.text import NameColumn, TextColumn
 from fastmlp._sklearn.tabular.columns.readers.vectors import VectorColumn
 
 _CLASSES: tuple[type[Column], ...] = (
-    *(NumberColumn, DurationColumn, DateColumn, VectorColumn),
+    *(NumberColumn, SpikyNumberColumn, DurationColumn, DateColumn, VectorColumn),
     *(CategoryColumn, BandColumn, CodeColumn, NameColumn, TextColumn),
 )
 _READERS = {cls.reader: cls for cls in _CLASSES}

@@ -97,7 +97,9 @@ def _from_columns(columns: Mapping[Any, Any]) -> RawTable:
 def _aligned(columns: list[Any]) -> list[Any]:
     """Columns that label their rows, as those of `frame.to_dict()` do, are matched by label."""
     is_series = nw.dependencies.is_pandas_series
-    labelled = [values for values in columns if isinstance(values, Mapping) or is_series(values)]
+    labelled: list[Any] = [
+        values for values in columns if isinstance(values, Mapping) or is_series(values)
+    ]
     if all(is_series(values) and values.index.equals(labelled[0].index) for values in labelled):
         return columns
     labels = list(dict.fromkeys(label for values in labelled for label in values.keys()))  # noqa: SIM118

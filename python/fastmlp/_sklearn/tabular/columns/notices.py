@@ -11,6 +11,7 @@ from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
 from fastmlp._sklearn.tabular.columns.readers.column import Column
 
 _MAX_NAMES = 20  # in one warning, for each reason
+_MAX_RARE_FRACTION = 0.9  # of the rows, beyond which categories are as good as unused
 _MIN_ROWS_TO_JUDGE = 10  # a few rows may all be new by chance
 
 
@@ -28,6 +29,8 @@ def warn_of_unused(columns: list[Column]) -> None:
     for column in columns:
         if column.unused:
             by_reason.setdefault(column.unused, []).append(repr(column.name))
+        elif type(column) is CategoryColumn and column.rare_fraction > _MAX_RARE_FRACTION:
+            by_reason.setdefault("but for a few values that repeat", []).append(repr(column.name))
     parts = []
     for reason, names in by_reason.items():
         more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""

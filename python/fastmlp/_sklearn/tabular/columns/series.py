@@ -63,7 +63,7 @@ def from_pandas(series: Any) -> RawColumn:
     is_long_text = is_text and dtype.storage != "python" and len(series) >= _MANY_ARROW_ROWS
     if is_declared or is_long_text or isinstance(dtype, pandas.PeriodDtype):
         codes, distinct = series.array.factorize()  # missing is -1
-        return RawColumn(np.append(distinct.astype(object), None), is_declared, codes)
+        return RawColumn(np.append(distinct.astype(object), objects([None])), is_declared, codes)
     if is_text or isinstance(dtype, np.dtype | pandas.SparseDtype):
         return from_array(np.asarray(series.values))
     if isinstance(dtype, pandas.DatetimeTZDtype):

@@ -14,7 +14,7 @@ from fastmlp._sklearn.tabular.columns.readers.survey import MAX_STRAY_FRACTION, 
 
 _MAX_BANDS = 100
 _MAX_LENGTH = 64
-_NUMBER = re.compile(r"((?:(?<![\w%])(?<![\w%] )-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(k\b)?")
+_NUMBER = re.compile(r"((?:(?<![\w%])(?<![\d%k] )-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(k\b)?")
 _WORD = re.compile(r"[^\W\d]+|[^\w\s#<>=≤≥+\[\](),.–—-]")
 _LINKING_WORDS = {"to", "and", "or", "than", "x", "from", "between", "at"}
 _BELOW = {"<", "≤", "under", "below", "less", "fewer", "up", "younger"}

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmlp._base.types import Floats, Numbers
 from fastmlp._sklearn.tabular.columns.cells import as_number
-from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
+from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn, learn_categories
 from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
 from fastmlp._sklearn.tabular.columns.readers.survey import FEW_VALUES, Survey
 
@@ -18,9 +18,9 @@ _PADDED_OR_TOO_LONG = re.compile(r"^ *(?:0\d+|\d{16,}) *$", re.MULTILINE)
 _ENDS_IN_ZERO = re.compile(r"^(\d+\.[1-9]\d*)0$", re.MULTILINE)
 _MAX_CLASSES = 16
 # A column of whole numbers holds codes if the jumps in the target between neighbouring values
-_MIN_STANDARD_ERRORS = 6  # are this far beyond chance,
-_MIN_TARGET_FRACTION = 0.03  # make up this much of the target's variance,
-_MIN_EFFECT_FRACTION = 0.3  # and this much of all that the column explains.
+_MIN_STANDARD_ERRORS = 3.5  # are this far beyond chance,
+_MIN_TARGET_FRACTION = 0.05  # make up this much of the target's variance,
+_MIN_EFFECT_FRACTION = 0.5  # and this much of all that the column explains.
 _UNORDERED_EFFECT_FRACTION = 0.8  # from which the order of the values tells next to nothing
 
 
@@ -40,6 +40,28 @@ class CodeColumn(CategoryColumn):
     def parse(self, cell: Any) -> tuple[float, ...]:
         position = as_number(cell)
         return self.code(cell), math.nan if math.isinf(position) else position
+
+
+@dataclass(eq=False)
+class SpikyNumberColumn(CodeColumn):
+    """Whole numbers whose order matters, and whose frequent values also have their own effects."""
+
+    reader, kind = "spiky numbers", "number"
+
+    def phrase(self) -> str:
+        return f"numbers, {len(self.categories):,} of them also as codes"
+
+    def expected(self) -> str:
+        return "finite numbers or missing values"
+
+    def parse(self, cell: Any) -> tuple[float, ...]:
+        return self.code(cell), as_number(cell)
+
+
+def learn_codes(survey: Survey, are_unordered: bool) -> CodeColumn:
+    if are_unordered:
+        return CodeColumn(**learn_categories(survey))
+    return SpikyNumberColumn(**learn_categories(survey, MIN_ROWS_TO_STORE))
 
 
 def is_spelled_as_codes(survey: Survey) -> bool:
@@ -81,33 +103,41 @@ class CodeTest:
         targets = np.array(rows, np.float64)
         return np.asarray(targets - targets.mean(axis=1, keepdims=True))
 
-    def min_rows(self, values: Numbers) -> int | None:
-        """None for a quantity. For codes, the rows that one needs in order to be stored."""
+    def are_unordered(self, values: Numbers) -> bool | None:
+        """None for a plain quantity. For codes, whether their order tells next to nothing."""
         present = np.flatnonzero(values == values)
         values = values[present]
         if values.dtype.kind == "f" and (values != np.floor(values)).any():
             return None
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) <= FEW_VALUES or counts[counts >= MIN_ROWS_TO_STORE].sum() < len(values) / 4:
+        frequent_rows = counts[counts >= MIN_ROWS_TO_STORE].sum()
+        if np.count_nonzero(counts > 1) <= FEW_VALUES or frequent_rows < len(values) / 4:
             return None
         targets = self._targets[:, present]
         means = np.array([np.bincount(codes, target) for target in targets]) / counts
         variance = targets.var(axis=1).sum()
-        within = ((targets - means[:, codes]) ** 2).sum() / (len(values) - len(counts))
+        squares = np.bincount(codes, ((targets - means[:, codes]) ** 2).sum(axis=0))
+        noise = squares / np.maximum(counts - 1, 1) / counts  # the variance of each mean
+        repeated = np.flatnonzero(counts > 1)
 
-        def differences(order: Numbers) -> tuple[float, float]:
-            """Their mean square, scaled to be `within` by chance, and the variance beyond that."""
-            weights = 1 / (1 / counts[order[1:]] + 1 / counts[order[:-1]])
-            square = np.mean(weights * (np.diff(means[:, order]) ** 2).sum(axis=0))
-            return square, (square - within) / (2 * weights.mean())
+        # A few frequent values, such as a 0 or a 999 among amounts, must not carry the verdict.
+        capped = np.minimum(counts, max(np.median(counts), MIN_ROWS_TO_STORE))
 
-        square, jumps = differences(np.arange(len(counts)))
-        _, effect = differences(np.random.default_rng(0).permutation(len(counts)))
-        if (
-            square <= within * (1 + _MIN_STANDARD_ERRORS * math.sqrt(3 / len(counts)))
-            or jumps <= _MIN_TARGET_FRACTION * variance
-            or jumps <= _MIN_EFFECT_FRACTION * effect
+        def variance_between(order: Numbers) -> tuple[float, float]:
+            """Of successive values' effects, beyond what noise gives; and its standard error."""
+            weights = 1 / (1 / capped[order[1:]] + 1 / capped[order[:-1]])
+            excess = (
+                (np.diff(means[:, order]) ** 2).sum(axis=0) - noise[order[1:]] - noise[order[:-1]]
+            )
+            terms = weights * excess / (2 * weights.sum())
+            return terms.sum(), math.sqrt(1.5 * len(terms) * terms.var())
+
+        jumps, error = variance_between(repeated)
+        effect, _ = variance_between(np.random.default_rng(0).permutation(repeated))
+        if jumps <= max(
+            _MIN_STANDARD_ERRORS * error,
+            _MIN_TARGET_FRACTION * variance,
+            _MIN_EFFECT_FRACTION * effect,
         ):
             return None
-        # Where order matters too, the values may be amounts, and rare ones must not be stored.
-        return 2 if jumps > _UNORDERED_EFFECT_FRACTION * effect else MIN_ROWS_TO_STORE
+        return jumps > _UNORDERED_EFFECT_FRACTION * effect

@@ -18,8 +18,12 @@ _THREE_NUMBERS = re.compile(r"(?<![\d:./-])(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)(
 _STARTS_WITH_THREE_NUMBERS = re.compile(
     rf"^(?:[^\d\n]*|\d\d?:[\d:]+[^\d\n]+){_THREE_NUMBERS.pattern}", re.MULTILINE
 )
-_YEAR_THEN_NUMBER = re.compile(r"(?<![\d:+-])\d{4}[-/. ]\d\d?(?![\d:])|\d{8}")
+_YEAR_FIRST = re.compile(r"\D*\d{4}")
 _QUARTER = re.compile(r"\d{4}-?Q[1-4]")
+_QUARTER_OR_WEEK = re.compile(r"[QW]\d")  # whose number may happen to be the month's
+# Separators that dateutil does not know: of web servers' logs, and of Chinese and Japanese.
+_COLON_AFTER_YEAR = re.compile(r"(?<=\d{4}):(?=\d\d:\d\d:)")
+_FIELD_NAMES = str.maketrans("年月日", "-- ")
 _TOKEN = re.compile(
     r"(?P<clock>\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?)"
     r"(?P<offset> ?[-+]\d\d:?\d\d$)?|\d+|[^\W\d]+|%"
@@ -45,13 +49,14 @@ def parse_date(text: str, order: str) -> datetime.datetime | None:
         return datetime.datetime(int(text[:4]), 3 * int(text[-1]) - 2, 1)
     if len(text) > _MAX_LENGTH or text.replace(".", "", 1).isdigit():
         return None
+    text = _COLON_AFTER_YEAR.sub(" ", text).translate(_FIELD_NAMES)
     numbers = _THREE_NUMBERS.search(text)
     try:
         date: datetime.datetime = _PARSER.parse(
             text,
             _NO_YEAR,
-            dayfirst=order == "dmy" and not _YEAR_THEN_NUMBER.match(text),
-            yearfirst=order == "ymd",
+            dayfirst=bool(numbers) and order == "dmy",
+            yearfirst=bool(numbers) and order == "ymd",
             # An abbreviation such as CST names several zones, so its time is taken as it stands.
             tzinfos=lambda name, offset: offset,
         )
@@ -75,11 +80,11 @@ def parse_date(text: str, order: str) -> datetime.datetime | None:
 
 def format_of(text: str, order: str) -> str:
     """The `strptime` format that reads `text` as `parse_date` does. Empty if there is none."""
-    if (date := parse_date(text, order)) is None:
+    if (date := parse_date(text, order)) is None or _QUARTER_OR_WEEK.search(text):
         return ""
     words = {word.lower() for word in re.findall(r"[^\W\d]+", text)}
     numeric = {"y": "%y", "m": "%m", "d": "%d"}
-    fields = [numeric[f] for f in ("ymd" if _YEAR_THEN_NUMBER.match(text) else order or "mdy")]
+    fields = [numeric[f] for f in ("ymd" if _YEAR_FIRST.match(text) else order or "mdy")]
     if words & {date.strftime(name).lower() for name in ("%b", "%B")}:
         fields.remove("%m")
 

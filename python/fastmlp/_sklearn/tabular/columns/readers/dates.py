@@ -60,7 +60,8 @@ class DateColumn(Column):
         return "value", "day_of_year", "weekday", "time_of_day"
 
     def phrase(self) -> str:
-        return f"dates{self.format and ' as '}{self.format}{self.zone and ' in '}{self.zone}"
+        zone = f" in {self.zone}" if self.zone and not self.format.endswith(self.zone) else ""
+        return f"dates as {self.format}{zone}" if self.format else f"dates{zone}"
 
     def expected(self) -> str:
         usual = f"as {self.format}, or " if self.format else ""

@@ -20,6 +20,7 @@ _SPAN = re.compile(
     rf"-?(?:\d+ days?,? \+?)?{_CLOCK}|-?P(?:\d+[WD])*(?:T(?:\d+[HM])*(?:[\d.]+S)?)?(?<=[WDHMS])"
     r"|(?:\d+(?:\.\d+)? ?(?:days?|d|hours?|hr|h|minutes?|min|m|seconds?|sec|s|ms)(?:,? |(?=\d)|$))+"
 )
+_ABBREVIATED_PLURAL = re.compile(r"(hr|min|sec)s")
 _TWO_FIELDS = re.compile(r"\d+:[0-5]\d(?:\.\d+)?")
 _TWELVE_HOUR = re.compile(r"\d\d?(?::\d\d){0,2} ?[ap]\.?m\.?", re.IGNORECASE)
 _BEYOND_A_DAY = re.compile(r"^ *(?:(?:2[5-9]|[3-9]\d|\d{3}):\d\d|\d+:\d\d\.\d+) *$", re.MULTILINE)
@@ -54,7 +55,7 @@ class DurationColumn(Column):
 
     def _as_span(self, text: str) -> str | None:
         """The text as pandas takes it."""
-        text = text.strip()
+        text = _ABBREVIATED_PLURAL.sub(r"\1", text.strip()) if "s" in text else text.strip()
         if _TWO_FIELDS.fullmatch(text):
             return f"0:{text:0>5}" if self.starts_with_minutes else f"{text}:00"
         return text if _SPAN.fullmatch(text) else None

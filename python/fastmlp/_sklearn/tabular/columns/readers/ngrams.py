@@ -12,7 +12,7 @@ import scipy.sparse
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from fastmlp._base.types import Floats, Indices
+from fastmlp._base.types import Floats, Indices, Numbers
 from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
 
 HASH_BITS = 18
@@ -25,7 +25,7 @@ _BLOCK_TEXTS = 2048
 _MIN_COMMON_FRACTION = 0.3
 
 
-def _hashes(texts: list[str]) -> tuple[Indices, Indices]:
+def _hashes(texts: list[str]) -> tuple[Numbers, Indices]:
     """Two hashes for each character, of the n-grams from it on, and where each text's begin."""
     # Three spaces after each text keep its n-grams from reaching the next.
     padded = [
@@ -47,7 +47,7 @@ def _hashes(texts: list[str]) -> tuple[Indices, Indices]:
     return hashes.ravel().view(np.int32), 2 * starts
 
 
-def _counts(columns: Indices, starts: Indices, width: int) -> Any:
+def _counts(columns: Numbers, starts: Indices, width: int) -> Any:
     """A sparse row for each text, scaled so that its length does not matter."""
     lengths = np.diff(starts)
     weights = np.repeat((1 / np.sqrt(lengths)).astype(np.float32), lengths)

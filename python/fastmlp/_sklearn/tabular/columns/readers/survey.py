@@ -16,6 +16,7 @@ MAX_STRAY_FRACTION = 0.2  # of the distinct cells, for a reading still to be the
 _SAMPLE_SIZE = 100
 
 AnyColumn = TypeVar("AnyColumn", bound=Column, covariant=True)
+Candidate = TypeVar("Candidate", bound=Column)
 
 
 class Trial(NamedTuple, Generic[AnyColumn]):
@@ -54,10 +55,10 @@ class Survey:
     def has_few_values(self) -> bool:
         return len(self.sample) <= FEW_VALUES
 
-    def read(self, column: AnyColumn) -> Trial[AnyColumn]:
+    def read(self, column: Candidate) -> Trial[Candidate]:
         return Trial(column, column.parse_all(self.cells))
 
-    def best(self, candidates: Iterable[AnyColumn]) -> list[Trial[AnyColumn]]:
+    def best(self, candidates: Iterable[Candidate]) -> list[Trial[Candidate]]:
         """Those that read the most of the whole column. The sample only rules some out early."""
         strays = {c: np.isinf(c.parse_all(self.sample)[:, 0]).mean() for c in candidates}
         fewest = min(MAX_STRAY_FRACTION, *strays.values())

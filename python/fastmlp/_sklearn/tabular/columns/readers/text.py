@@ -23,7 +23,7 @@ _WORD = re.compile(r"[^\W\d_]{3}")
 _HEXADECIMAL = re.compile(r"[-\da-fA-F]{8,}")
 # N-grams help where categories cannot: if this fraction of the rows hold a value that is scarce.
 _MIN_SCARCE_FRACTION, _SCARCE_ROWS = 0.05, 10
-_SENTENCE_LENGTH = 30  # characters
+_SENTENCE_WORDS, _SENTENCE_LENGTH = 5, 40
 _NAME_COMPONENTS, _SENTENCE_COMPONENTS = 24, 64
 _MIN_TEXTS_PER_COMPONENT = 8
 
@@ -56,7 +56,7 @@ class NameColumn(CategoryColumn):
         return "value", *(f"component {i}" for i in range(self.components))
 
     def phrase(self) -> str:
-        return f"{super().phrase()} and their spelling"
+        return f"{super().phrase()} and their spelling" if self.categories else "short text"
 
     def _project(self, cells: list[Any]) -> Floats:
         texts = [cell if type(cell) is str else as_category(cell) or "" for cell in cells]
@@ -104,16 +104,18 @@ def with_ngrams(survey: Survey, fields: dict[str, Any]) -> NameColumn | None:
     ):
         return None
     words = np.mean([len(text.split()) for text in texts])
-    are_long = words >= 4 or np.mean([len(text) for text in texts]) >= _SENTENCE_LENGTH
-    are_sentences = are_long and fields["rare_fraction"] > 0.5
+    are_long = (
+        words >= _SENTENCE_WORDS or np.mean([len(text) for text in texts]) >= _SENTENCE_LENGTH
+    )
     distinct = [cell for cell in survey.cells if isinstance(cell, str)]
-    components = _SENTENCE_COMPONENTS if are_sentences else _NAME_COMPONENTS
+    components = _SENTENCE_COMPONENTS if are_long else _NAME_COMPONENTS
     projection = learn_projection(
         distinct, min(components, 1 + len(distinct) // _MIN_TEXTS_PER_COMPONENT)
     )
     if projection is None:
         return None
-    return (TextColumn if are_sentences else NameColumn)(
+    is_free_text = are_long and fields["rare_fraction"] > 0.5
+    return (TextColumn if is_free_text else NameColumn)(
         **fields,
         components=projection.weights.shape[1],
         hashes=_packed(projection.hashes, "<u4"),
