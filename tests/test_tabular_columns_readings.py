@@ -319,6 +319,7 @@ def test_a_dict_keeps_dtypes_and_repeats_single_values():
     for X in ({"a": [0, 1], "zone": 3, "town": "NY"}, {"town": "NY", "a": 1, "zone": [3, 4]}):
         expected = encoder.transform(pd.DataFrame(X), "")
         np.testing.assert_array_equal(encoder.transform(X, ""), expected)
+    assert len(encoder.transform({"a": 1, "zone": 3, "town": ("NY", "LA")}, "")) == 2
     assert len(encoder.transform({"tags": ["x", "y"], "A": 1, "zone": 3, "town": "NY"}, "")) == 1
 
 

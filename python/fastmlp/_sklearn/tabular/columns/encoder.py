@@ -73,10 +73,16 @@ class Encoder:
         return self._core.encode(numbers if self._sources is None else numbers[:, self._sources])
 
     def instants(self, X: TableLike) -> dict[int, Floats]:
-        """For each date column's position, its seconds since 1970 on the clock of its zone."""
-        dates = [(i, column) for i, column in enumerate(self.columns) if column.kind == "date"]
-        _, raw_column = self._match(X, "the model")
-        return {i: _read_column(column, raw_column(i))[:, 0] for i, column in dates}
+        """For each date column's position, its seconds since 1970 on the clock of its zone.
+
+        They are NaN where a cell is missing, and throughout a column that is unused.
+        """
+        rows, raw_column = self._match(X, "the model")
+        return {
+            i: np.full(rows, np.nan) if column.unused else _read_column(column, raw_column(i))[:, 0]
+            for i, column in enumerate(self.columns)
+            if column.kind == "date"
+        }
 
     def _read_quickly(self, X: TableLike) -> Floats | None:
         """For plain numbers or a single row. None leaves all else, errors too, to `_read`."""
@@ -84,7 +90,9 @@ class Encoder:
         if type(X) is dict and self.named:
             try:
                 for _, column in self._used:
-                    row += column.parse(X[column.name])
+                    if type(cell := X[column.name]) in (list, tuple) and column.kind != "vector":
+                        return None
+                    row += column.parse(cell)
                 if any(is_collection(X[name]) for name in self._unused_names):
                     return None
             except KeyError:
@@ -108,12 +116,13 @@ class Encoder:
 
     def _read(self, X: TableLike, owner: str) -> Floats:
         rows, raw_column = self._match(X, owner)
-        numbers, start = np.zeros((rows, self._slots), order="F"), 0
+        numbers, start = np.empty((rows, self._slots), order="F"), 0
         for i, column in self._used:
             block = column.read(raw := raw_column(i))
             numbers[:, start : start + block.shape[1]] = block
             start += block.shape[1]
             notices.warn_if_mostly_unseen(column, block, raw)
+        numbers[:, start:] = 0  # the slot for nothing
         if np.count_nonzero(np.isinf(numbers)):  # one check for all, and then a search
             for i, column in self._used:
                 _read_column(column, raw_column(i))

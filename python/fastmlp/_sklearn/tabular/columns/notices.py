@@ -43,7 +43,7 @@ def warn_if_mostly_unseen(column: Column, numbers: Floats, raw: RawColumn) -> No
     """Only for plain categories, since other readings make something of a new value."""
     if type(column) is not CategoryColumn or len(numbers) < _MIN_ROWS_TO_JUDGE:
         return
-    unseen = len(numbers) - np.count_nonzero(numbers)
+    unseen = np.count_nonzero(numbers == 0)
     if unseen > len(numbers) * (1 + column.rare_fraction) / 2:
         _warn(
             f"column {column.name!r} is mostly unseen: {unseen} of {len(numbers)} rows hold values "

@@ -1,7 +1,9 @@
 """A table's columns as they came, before any reading is applied."""
 
 import datetime
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,17 +35,15 @@ class RawColumn(NamedTuple):
         cells = self.cells()
         if self.codes is not None:
             return cells, self.codes
+        positions: dict[Any, int] = defaultdict(count().__next__)
         try:
-            positions = dict.fromkeys(cells, 0)
+            codes = np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))
         except TypeError as error:
             raise TypeError(
                 f"column {name!r}: each cell's argument must be a string, a number, a date or a "
                 f"vector of numbers ({error})"
             ) from None
-        if len(positions) == len(cells):
-            return cells, np.arange(len(cells))
-        positions = dict(zip(positions, range(len(positions)), strict=True))
-        return list(positions), np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))
+        return list(positions), codes
 
     def cell(self, row: int) -> Any:
         position = row if self.codes is None else self.codes[row]

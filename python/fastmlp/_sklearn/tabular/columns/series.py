@@ -34,25 +34,31 @@ def from_array(values: Numbers) -> RawColumn:
 
 def from_narwhals(series: Any) -> RawColumn:
     dtype = series.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        is_declared, native = dtype != nw.String, series.to_native()
-        if series.implementation.is_polars() and len(series) >= _MANY_POLARS_ROWS:
-            polars = nw.dependencies.get_polars()
-            distinct = native.drop_nulls().unique(maintain_order=True).cast(polars.String)
-            codes = native.cast(polars.Enum(distinct)).to_physical().cast(polars.Int64)
-            cells = objects([*distinct.to_list(), None])
-            return RawColumn(cells, is_declared, codes.fill_null(-1).to_numpy())
-        if series.implementation.is_pyarrow() and not is_declared:
-            encoded = native.dictionary_encode().combine_chunks()
-            cells = objects([*encoded.dictionary.to_numpy(zero_copy_only=False), None])
-            return RawColumn(cells, False, encoded.indices.fill_null(-1).to_numpy())
-        return RawColumn(objects(series.to_list()), is_declared)
+    if dtype.is_float():
+        return RawColumn(series.to_numpy())
+    if (is_text := dtype == nw.String) or dtype in (nw.Categorical, nw.Enum):
+        return _from_narwhals_text(series, is_declared=not is_text)
     if dtype == nw.Datetime and dtype.time_zone:
         in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return RawColumn(in_utc.to_numpy(), zone=dtype.time_zone)
     if dtype.is_integer() and series.null_count():  # as floats, long identifiers would be rounded
         return RawColumn(objects(series.to_list()))
     return from_array(series.to_numpy())
+
+
+def _from_narwhals_text(series: Any, is_declared: bool) -> RawColumn:
+    rows, native = len(series), series.to_native()
+    if rows >= _MANY_POLARS_ROWS and series.implementation.is_polars():
+        polars = nw.dependencies.get_polars()
+        distinct = native.drop_nulls().unique(maintain_order=True).cast(polars.String)
+        codes = native.cast(polars.Enum(distinct)).to_physical().cast(polars.Int64)
+        cells = distinct.to_list()
+    elif rows >= _MANY_ARROW_ROWS and series.implementation.is_pyarrow() and not is_declared:
+        encoded = native.dictionary_encode().combine_chunks()
+        cells, codes = encoded.dictionary.to_pylist(), encoded.indices
+    else:
+        return RawColumn(objects(series.to_list()), is_declared)
+    return RawColumn(objects([*cells, None]), is_declared, codes.fill_null(-1).to_numpy())
 
 
 def from_pandas(series: Any) -> RawColumn:
@@ -63,7 +69,7 @@ def from_pandas(series: Any) -> RawColumn:
     is_long_text = is_text and dtype.storage != "python" and len(series) >= _MANY_ARROW_ROWS
     if is_declared or is_long_text or isinstance(dtype, pandas.PeriodDtype):
         codes, distinct = series.array.factorize()  # missing is -1
-        return RawColumn(np.append(distinct.astype(object), objects([None])), is_declared, codes)
+        return RawColumn(objects([*distinct.tolist(), None]), is_declared, codes)
     if is_text or isinstance(dtype, np.dtype | pandas.SparseDtype):
         return from_array(np.asarray(series.values))
     if isinstance(dtype, pandas.DatetimeTZDtype):

@@ -67,7 +67,7 @@ def learn_codes(survey: Survey, are_unordered: bool) -> CodeColumn:
 def is_spelled_as_codes(survey: Survey) -> bool:
     """Whether reading this text as numbers would lose something that it says."""
     lines = survey.lines
-    if "." not in lines:
+    if not re.search(r"\.\d", lines):
         return bool(_PADDED_OR_TOO_LONG.search(lines))
     # Versions run 3.1, 3.2, ... 3.10, and unlike prices they have no 3.05.
     if re.search(r"\.0\d", lines):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -51,8 +52,8 @@ class Column:
 
     def parse_all(self, cells: list[Any]) -> Floats:
         """(cells, views). A subclass may do it faster, with the same result."""
-        numbers = [number for cell in cells for number in self.parse(cell)]
-        return np.array(numbers, np.float64).reshape(len(cells), len(self.views))
+        numbers = np.fromiter(chain.from_iterable(map(self.parse, cells)), np.float64)
+        return numbers.reshape(len(cells), len(self.views))
 
     def read(self, raw: RawColumn) -> Floats:
         """(rows, views). Each distinct cell is parsed once."""

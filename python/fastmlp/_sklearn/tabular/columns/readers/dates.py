@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +23,13 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _MAX_FORMATS = 8  # tried on a whole column, before the cells that are left are read one by one
 
 
-def _views(seconds: Any) -> tuple[Any, ...]:
-    days, time_of_day = divmod(seconds, _DAY)
-    return seconds, seconds / _DAY % 365.2425, (days + 3) % 7, time_of_day
+def _views(
+    seconds: Any, floor: Callable[[Any], Any] = lambda number: number // 1
+) -> tuple[Any, ...]:
+    """Of one date or of an array, for which `np.floor` is several times faster than `%`."""
+    days = floor(seconds / _DAY)
+    weekday = days + 3 - 7 * floor((days + 3) / 7)
+    return seconds, seconds / _DAY % 365.2425, weekday, seconds - days * _DAY
 
 
 def _seconds(dates: Any) -> Any:
@@ -113,7 +118,7 @@ class DateColumn(Column):
 
     def _with_views(self, seconds: Floats) -> Floats:
         with np.errstate(invalid="ignore"):  # for those that are unreadable
-            return np.array(_views(seconds)).T
+            return np.array(_views(seconds, np.floor)).T
 
     def read(self, raw: RawColumn) -> Floats:
         if raw.values.dtype.kind != "M":
@@ -161,7 +166,8 @@ def try_dates(survey: Survey) -> Trial[DateColumn] | None:
         return trials[-1]
     first, last = year_last[0].numbers[:, 0], year_last[-1].numbers[:, 0]
     if np.array_equal(first, last, equal_nan=True):
-        return year_last[0] if len(year_last) == 1 else survey.read(_candidate(survey, ""))
+        # If day and month are always equal, the order is best left open.
+        return ((survey.best([_candidate(survey, "")]) if year_last[1:] else []) or year_last)[0]
     if survey.has_few_values:
         return None
     raise survey.refusal(
