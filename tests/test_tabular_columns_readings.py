@@ -244,6 +244,7 @@ def test_values_are_not_matched_by_accident(known, unseen):
 @pytest.mark.parametrize(
     ("known", "same"),
     [(3, "3.0"), ("007", 7), ("true", True), (0.1, np.float32(0.1)), (2.5, "2.50")]
+    + [(np.timedelta64(2, "h"), datetime.timedelta(hours=2))]
     + [(None, gap) for gap in (np.nan, pd.NA, pd.NaT, np.ma.masked, "", " ")],
 )
 def test_spellings_of_one_value_match(known, same):

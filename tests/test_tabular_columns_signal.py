@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import fastmlp as fm
+from fastmlp._sklearn.tabular.columns.encoder import Encoder
+from fastmlp._sklearn.tabular.columns.frames import read_table
 
 QUICK = {"effort": 0.15, "random_state": 0, "compact": False}
 
@@ -27,10 +29,13 @@ def test_codes_do_as_well_as_when_declared(spell):
 
 def sentences(rows):
     random = np.random.default_rng(0)
-    filler = ["".join(random.choice(list("abcdefghiklmnoprstu"), 6)) for _ in range(300)]
-    telling = [["awful", "broken", "refund", "late"], ["great", "lovely", "perfect", "quick"]]
+    filler = ["".join(random.choice(list("abcdefghiklmnoprstu"), 6)) for _ in range(120)]
+    telling = [
+        ["awful", "broken", "refund", *filler[:4]],
+        ["great", "lovely", "quick", *filler[4:8]],
+    ]
     y = random.integers(2, size=rows)
-    words = [[*random.choice(filler, 8), random.choice(telling[label])] for label in y]
+    words = [[*random.choice(filler[8:], 8), random.choice(telling[label])] for label in y]
     return [" ".join(random.permutation(sentence)) for sentence in words], y
 
 
@@ -45,6 +50,16 @@ def test_the_words_of_free_text_give_the_class():
         row = {"x": f" {texts[i].upper()}"}
         np.testing.assert_allclose(pickle.loads(stored).predict_proba(row)[0], expected[i], 1e-5)
     assert np.isfinite(model.predict_proba({"x": [None, "", "\ud800", 5, "a" * 10**6]})).all()
+
+
+def test_targets_that_are_noise_leave_no_mark_on_the_features():
+    random = np.random.default_rng(1)
+    table = read_table({"text": sentences(800)[0], "whole": random.integers(100, size=800)})
+    first, *others = (
+        Encoder.fit(table, None, np.arange(800), y)[1]
+        for y in (np.zeros(800), random.standard_normal(800), random.integers(2, size=800))
+    )
+    np.testing.assert_array_equal(others, [first, first])
 
 
 def test_the_spelling_of_a_new_name_places_it():

@@ -9,8 +9,8 @@ from fastmlp._sklearn.tabular.columns.raw import RawColumn
 from fastmlp._sklearn.tabular.columns.readers.bands import try_bands
 from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn, learn_categories
 from fastmlp._sklearn.tabular.columns.readers.codes import (
-    CodeTest,
     is_spelled_as_codes,
+    judge_order,
     learn_codes,
 )
 from fastmlp._sklearn.tabular.columns.readers.column import MANY_CELLS, Column
@@ -23,6 +23,7 @@ from fastmlp._sklearn.tabular.columns.readers.numbers import (
     try_quantities,
 )
 from fastmlp._sklearn.tabular.columns.readers.survey import Survey, Trial
+from fastmlp._sklearn.tabular.columns.readers.targets import Targets
 from fastmlp._sklearn.tabular.columns.readers.text import with_ngrams
 from fastmlp._sklearn.tabular.columns.readers.vectors import held_vectors, try_vectors
 
@@ -35,17 +36,17 @@ class Choice(NamedTuple):
     numbers: Floats  # (rows, views)
 
 
-def choose_reading(name: str, raw: RawColumn, is_category: bool, code_test: CodeTest) -> Choice:
+def choose_reading(name: str, raw: RawColumn, is_category: bool, targets: Targets) -> Choice:
     is_category |= raw.is_declared_category
     column = None if is_category else _by_type(name, raw)
     if column is None:
         cells, codes = raw.distinct(name)
         survey = Survey(name, cells, codes)
-        trial = _as_categories(survey) if is_category else _by_content(survey)
+        trial = _as_categories(survey) if is_category else _by_content(survey, targets)
         choice = _for_rows(trial, codes)
     else:
         choice = Choice(column, column.read(raw))
-    return _as_codes(choice, raw, code_test) or choice
+    return _as_codes(choice, raw, targets) or choice
 
 
 def _for_rows(trial: Trial[Column], codes: Indices) -> Choice:
@@ -62,7 +63,7 @@ def _by_type(name: str, raw: RawColumn) -> Column | None:
     return None if raw.values.dtype.kind == "O" else NumberColumn(name)
 
 
-def _by_content(survey: Survey) -> Trial[Column]:
+def _by_content(survey: Survey, targets: Targets) -> Trial[Column]:
     if len(survey.sample) <= 1 and any(isinstance(cell, str) for cell in survey.cells):
         # Text such as "none" and "unknown" may be all that a column says.
         return _as_categories(survey)
@@ -80,7 +81,7 @@ def _by_content(survey: Survey) -> Trial[Column]:
         near_misses.append(trial)
     if not survey.has_few_values:
         _refuse_near_misses(survey, near_misses)
-    return _as_categories(survey, may_be_text=True)
+    return _as_categories(survey, targets)
 
 
 def _is_infinity(cell: object) -> bool:
@@ -100,9 +101,10 @@ def _refuse_near_misses(survey: Survey, trials: list[Trial[Column]]) -> None:
         )
 
 
-def _as_categories(survey: Survey, may_be_text: bool = False) -> Trial[Column]:
+def _as_categories(survey: Survey, targets: Targets | None = None) -> Trial[Column]:
+    """Given the `targets`, their spelling may count too."""
     fields = learn_categories(survey)
-    if may_be_text and (text := with_ngrams(survey, fields)):
+    if targets and (text := with_ngrams(survey, fields, targets)):
         return survey.read(text)
     column = CategoryColumn(**fields)
     if not column.categories:  # an identifier, which may have millions of cells to look up
@@ -110,13 +112,11 @@ def _as_categories(survey: Survey, may_be_text: bool = False) -> Trial[Column]:
     return survey.read(column)
 
 
-def _as_codes(choice: Choice, raw: RawColumn, code_test: CodeTest) -> Choice | None:
+def _as_codes(choice: Choice, raw: RawColumn, targets: Targets) -> Choice | None:
     column, values = choice.column, choice.numbers[:, 0]
     if not isinstance(column, NumberColumn) or not column.is_plain or np.isinf(values).any():
         return None
-    are_unordered = _are_long_identifiers(column.name, raw, values) or code_test.are_unordered(
-        values
-    )
+    are_unordered = _are_long_identifiers(column.name, raw, values) or judge_order(values, targets)
     if are_unordered is None:
         return None
     cells, codes = raw.distinct(column.name)

@@ -18,9 +18,9 @@ from fastmlp._sklearn.tabular.columns.frames import as_mapping, as_plain_numbers
 from fastmlp._sklearn.tabular.columns.names import chosen_columns, find_columns
 from fastmlp._sklearn.tabular.columns.raw import RawColumn, RawTable
 from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
-from fastmlp._sklearn.tabular.columns.readers.codes import CodeTest
 from fastmlp._sklearn.tabular.columns.readers.column import Column
 from fastmlp._sklearn.tabular.columns.readers.numbers import NumberColumn
+from fastmlp._sklearn.tabular.columns.readers.targets import Targets
 from fastmlp._sklearn.tabular.columns.readers.vectors import VectorColumn, as_vector
 
 
@@ -46,13 +46,13 @@ class Encoder:
     def fit(cls, table: RawTable, categorical: Any, rows: Any, y: Any) -> tuple["Encoder", Floats]:
         """Learns from `rows` of the table, whose targets are `y`, and encodes them."""
         names = [str(name) for name in table.names or range(table.width)]
-        declared, code_test = chosen_columns(categorical, table), CodeTest(np.asarray(y))
+        declared, targets = chosen_columns(categorical, table), Targets(np.asarray(y))
         columns: list[Column] = []
         features: list[Feature] = []
         blocks = []
         for i, name in enumerate(names):
             raw = table.column(i)
-            column, numbers = choose_reading(name, raw.only(rows), i in declared, code_test)
+            column, numbers = choose_reading(name, raw.only(rows), i in declared, targets)
             column.refuse_unreadable(numbers, raw, rows)
             if learned := learn_features(i, column, numbers, table.width):
                 features += learned

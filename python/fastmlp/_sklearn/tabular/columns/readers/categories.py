@@ -112,7 +112,9 @@ class CategoryColumn(Column):
             not (self.from_text and isinstance(cell, str))
             or _WHOLE_FLOAT_OR_TRUTH.fullmatch(category)
         ):
-            code = self._by_number.get(_exact_number(category), 0.0)
+            is_time = isinstance(cell, datetime.timedelta | datetime.time)
+            spelling = str(as_number(cell)) if is_time else category
+            code = self._by_number.get(_exact_number(spelling), 0.0)
         return code or self._by_spelling.get(loosely(category), 0.0)
 
     def parse(self, cell: Any) -> tuple[float, ...]:

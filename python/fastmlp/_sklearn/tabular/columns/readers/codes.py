@@ -3,20 +3,19 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastmlp._base.types import Floats, Numbers
+from fastmlp._base.types import Numbers
 from fastmlp._sklearn.tabular.columns.cells import as_number
 from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn, learn_categories
 from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
 from fastmlp._sklearn.tabular.columns.readers.survey import FEW_VALUES, Survey
+from fastmlp._sklearn.tabular.columns.readers.targets import Targets
 
 _PADDED_OR_TOO_LONG = re.compile(r"^ *(?:0\d+|\d{16,}) *$", re.MULTILINE)
 _ENDS_IN_ZERO = re.compile(r"^(\d+\.[1-9]\d*)0$", re.MULTILINE)
-_MAX_CLASSES = 16
 # A column of whole numbers holds codes if the jumps in the target between neighbouring values
 _MIN_STANDARD_ERRORS = 3.5  # are this far beyond chance,
 _MIN_TARGET_FRACTION = 0.05  # make up this much of the target's variance,
@@ -75,69 +74,43 @@ def is_spelled_as_codes(survey: Survey) -> bool:
     return not set(_ENDS_IN_ZERO.findall(lines)).isdisjoint(lines.split("\n"))
 
 
-class CodeTest:
-    """Tells whole numbers that are codes from quantities, whose neighbours have similar targets.
+def judge_order(values: Numbers, targets: Targets) -> bool | None:
+    """None for a quantity. For codes, whether they are as good as unordered.
 
-    It compares successive differences with the variance within values (von Neumann, 1941). All
-    that it takes from the targets is this verdict, which chance alone next to never changes.
+    Neighbouring values of a quantity have similar targets. So this compares their successive
+    differences (von Neumann, 1941) with noise, and with the differences between any two values.
     """
+    present = np.flatnonzero(values == values)
+    values = values[present]
+    if values.dtype.kind == "f" and (values != np.floor(values)).any():
+        return None
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    frequent_rows = counts[counts >= MIN_ROWS_TO_STORE].sum()
+    if np.count_nonzero(counts > 1) <= FEW_VALUES or frequent_rows < len(values) / 4:
+        return None
+    centred = targets.centred[:, present]
+    means = np.array([np.bincount(codes, target) for target in centred]) / counts
+    variance = centred.var(axis=1).sum()
+    squares = np.bincount(codes, ((centred - means[:, codes]) ** 2).sum(axis=0))
+    noise = squares / np.maximum(counts - 1, 1) / counts  # the variance of each mean
+    repeated = np.flatnonzero(counts > 1)
 
-    def __init__(self, y: Numbers) -> None:
-        self._y = y
+    # A few frequent values, such as a 0 or a 999 among amounts, must not carry the verdict.
+    capped = np.minimum(counts, max(np.median(counts), MIN_ROWS_TO_STORE))
 
-    @cached_property
-    def _targets(self) -> Floats:
-        """(targets or classes, rows), centred. Ranks stand for numbers, which may be wild."""
-        rows = []
-        for target in self._y.reshape(len(self._y), -1).T[:_MAX_CLASSES]:
-            is_number = target.dtype.kind == "f"
-            _, codes, counts = np.unique(
-                target if target.dtype.kind != "O" else target.astype(str),
-                return_inverse=True,
-                return_counts=True,
-            )
-            if is_number:
-                rows.append((np.cumsum(counts) - counts / 2)[codes] / len(target))
-            else:
-                rows += [codes == common for common in np.argsort(-counts)[:_MAX_CLASSES]]
-        targets = np.array(rows, np.float64)
-        return np.asarray(targets - targets.mean(axis=1, keepdims=True))
+    def variance_between(order: Numbers) -> tuple[float, float]:
+        """Of successive values' effects, beyond what noise gives; and its standard error."""
+        weights = 1 / (1 / capped[order[1:]] + 1 / capped[order[:-1]])
+        excess = (np.diff(means[:, order]) ** 2).sum(axis=0) - noise[order[1:]] - noise[order[:-1]]
+        terms = weights * excess / (2 * weights.sum())
+        return terms.sum(), math.sqrt(1.5 * len(terms) * terms.var())
 
-    def are_unordered(self, values: Numbers) -> bool | None:
-        """None for a plain quantity. For codes, whether their order tells next to nothing."""
-        present = np.flatnonzero(values == values)
-        values = values[present]
-        if values.dtype.kind == "f" and (values != np.floor(values)).any():
-            return None
-        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        frequent_rows = counts[counts >= MIN_ROWS_TO_STORE].sum()
-        if np.count_nonzero(counts > 1) <= FEW_VALUES or frequent_rows < len(values) / 4:
-            return None
-        targets = self._targets[:, present]
-        means = np.array([np.bincount(codes, target) for target in targets]) / counts
-        variance = targets.var(axis=1).sum()
-        squares = np.bincount(codes, ((targets - means[:, codes]) ** 2).sum(axis=0))
-        noise = squares / np.maximum(counts - 1, 1) / counts  # the variance of each mean
-        repeated = np.flatnonzero(counts > 1)
-
-        # A few frequent values, such as a 0 or a 999 among amounts, must not carry the verdict.
-        capped = np.minimum(counts, max(np.median(counts), MIN_ROWS_TO_STORE))
-
-        def variance_between(order: Numbers) -> tuple[float, float]:
-            """Of successive values' effects, beyond what noise gives; and its standard error."""
-            weights = 1 / (1 / capped[order[1:]] + 1 / capped[order[:-1]])
-            excess = (
-                (np.diff(means[:, order]) ** 2).sum(axis=0) - noise[order[1:]] - noise[order[:-1]]
-            )
-            terms = weights * excess / (2 * weights.sum())
-            return terms.sum(), math.sqrt(1.5 * len(terms) * terms.var())
-
-        jumps, error = variance_between(repeated)
-        effect, _ = variance_between(np.random.default_rng(0).permutation(repeated))
-        if jumps <= max(
-            _MIN_STANDARD_ERRORS * error,
-            _MIN_TARGET_FRACTION * variance,
-            _MIN_EFFECT_FRACTION * effect,
-        ):
-            return None
-        return jumps > _UNORDERED_EFFECT_FRACTION * effect
+    jumps, error = variance_between(repeated)
+    effect, _ = variance_between(np.random.default_rng(0).permutation(repeated))
+    if jumps <= max(
+        _MIN_STANDARD_ERRORS * error,
+        _MIN_TARGET_FRACTION * variance,
+        _MIN_EFFECT_FRACTION * effect,
+    ):
+        return None
+    return bool(jumps > _UNORDERED_EFFECT_FRACTION * effect)

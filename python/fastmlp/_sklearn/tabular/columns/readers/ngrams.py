@@ -23,6 +23,9 @@ _MAX_CHARACTERS_TO_LEARN = 1_000_000
 _BLOCK_TEXTS = 2048
 # In text of random letters, such as a token, few n-grams come back.
 _MIN_COMMON_FRACTION = 0.3
+# A telling word is often a small part of the text, which the leading components would miss.
+_EMPHASIS = 4
+_MIN_STANDARD_ERRORS = 4.5  # which one in 150,000 n-grams reaches by chance
 
 
 def _hashes(texts: list[str]) -> tuple[Numbers, Indices]:
@@ -75,11 +78,11 @@ class Projector:
         return result
 
 
-def learn_projection(texts: list[str], components: int) -> Projection | None:
-    """From distinct texts. None if they have too little in common."""
+def learn_projection(texts: list[str], targets: Floats, components: int) -> Projection | None:
+    """From distinct texts, each with a row of `targets`. None if they have little in common."""
     length = sum(min(len(text), _MAX_CHARACTERS) for text in texts)
-    # Sorted, so that the order of the rows does not matter.
-    texts = sorted(texts[:: 1 + length // _MAX_CHARACTERS_TO_LEARN])
+    step = 1 + length // _MAX_CHARACTERS_TO_LEARN
+    texts, targets = texts[::step], targets[::step]
     counts = _counts(*_hashes(texts), (1 << HASH_BITS) + 1)[:, :-1]
     counts.sum_duplicates()
     holders = np.bincount(counts.indices, minlength=1 << HASH_BITS)
@@ -89,11 +92,22 @@ def learn_projection(texts: list[str], components: int) -> Projection | None:
     if holders[is_common].sum() <= _MIN_COMMON_FRACTION * counts.nnz:
         return None
     kept = np.sort(np.argsort(-holders, kind="stable")[: min(is_common.sum(), _MAX_NGRAMS)])
-    rarity = 1 + np.log(len(texts) / holders[kept])
-    weighted = counts[:, kept] @ scipy.sparse.diags(rarity.astype(np.float32))
+    counts = counts[:, kept]
+    weights = 1 + np.log(len(texts) / holders[kept])
+    weights[_bear_on_targets(counts.sign(), targets)] *= _EMPHASIS
+    weighted = counts @ scipy.sparse.diags(weights.astype(np.float32))
     with threadpool_limits(1):  # the same bits on any thread count
         _, strengths, axes = randomized_svd(
             weighted, min(components, *weighted.shape), n_iter=5, random_state=0
         )
     axes = axes[strengths > 1e-3 * strengths[0]]
-    return Projection(kept, (axes * rarity).T.astype(np.float16))
+    return Projection(kept, (axes * weights).T.astype(np.float16))
+
+
+def _bear_on_targets(is_held: Any, targets: Floats) -> Numbers:
+    """For each n-gram, whether the texts that hold it differ from the rest beyond chance."""
+    holders = np.bincount(is_held.indices, minlength=is_held.shape[1])
+    sums = is_held.T @ (targets - targets.mean(axis=0))
+    variances = np.outer(holders * (1 - holders / len(targets)), targets.var(axis=0))
+    is_significant = (sums**2 > _MIN_STANDARD_ERRORS**2 * variances) & (variances > 0)
+    return np.asarray(is_significant.any(axis=1))

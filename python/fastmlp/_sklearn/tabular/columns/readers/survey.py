@@ -31,7 +31,7 @@ class Trial(NamedTuple, Generic[AnyColumn]):
 
 class Survey:
     def __init__(self, name: str, cells: list[Any], codes: Indices) -> None:
-        self.name, self.cells = name, cells
+        self.name, self.cells, self.codes = name, cells, codes
         self.counts = np.bincount(codes, minlength=len(cells))
 
     @cached_property

@@ -18,6 +18,7 @@ from fastmlp._sklearn.tabular.columns.readers.ngrams import (
     learn_projection,
 )
 from fastmlp._sklearn.tabular.columns.readers.survey import Survey
+from fastmlp._sklearn.tabular.columns.readers.targets import Targets
 
 _WORD = re.compile(r"[^\W\d_]{3}")
 _HEXADECIMAL = re.compile(r"[-\da-fA-F]{8,}")
@@ -92,7 +93,7 @@ class TextColumn(NameColumn):
         return "free text"
 
 
-def with_ngrams(survey: Survey, fields: dict[str, Any]) -> NameColumn | None:
+def with_ngrams(survey: Survey, fields: dict[str, Any], targets: Targets) -> NameColumn | None:
     """None for identifiers and for frequent categories. `fields` are a `CategoryColumn`'s."""
     texts, counts = survey.texts, survey.counts
     wordy = [text for text in texts if _WORD.search(text) and not _HEXADECIMAL.fullmatch(text)]
@@ -107,10 +108,15 @@ def with_ngrams(survey: Survey, fields: dict[str, Any]) -> NameColumn | None:
     are_long = (
         words >= _SENTENCE_WORDS or np.mean([len(text) for text in texts]) >= _SENTENCE_LENGTH
     )
-    distinct = [cell for cell in survey.cells if isinstance(cell, str)]
-    components = _SENTENCE_COMPONENTS if are_long else _NAME_COMPONENTS
+    chosen = [i for i, cell in enumerate(survey.cells) if isinstance(cell, str)]
+    means = np.array([np.bincount(survey.codes, series) for series in targets.centred]) / counts
     projection = learn_projection(
-        distinct, min(components, 1 + len(distinct) // _MIN_TEXTS_PER_COMPONENT)
+        [survey.cells[i] for i in chosen],
+        means[:, chosen].T,
+        min(
+            _SENTENCE_COMPONENTS if are_long else _NAME_COMPONENTS,
+            1 + len(chosen) // _MIN_TEXTS_PER_COMPONENT,
+        ),
     )
     if projection is None:
         return None
