@@ -195,6 +195,7 @@ def test_what_text_is_taken_for(cells, kind):
     ("cells", "cause"),
     [
         ([f"{x:,.0f}" for x in NUMBERS], "numbers with a comma"),
+        ([f"{x:,.0f} km".replace(",", ".") for x in NUMBERS], "numbers with a point"),
         ([f"{x:.0f} {'kg' if x > 50 else 'lb'}" for x in NUMBERS], "mixed units.* lb"),
         ([f"${x:.2f}" for x in NUMBERS[1:]] + ["€5"], "mixed units.*€5"),
         ([f"{x / 1000:.1f}k" if x > 1000 else f"{x:.0f}" for x in NUMBERS], "mixed units"),

@@ -70,6 +70,8 @@ def continental(text):
         ([f"£{x:,.0f}" for x in AMOUNTS.round()], AMOUNTS.round(), " in £"),
         ([f"{n * 99_999:,}" for n in COUNTS], COUNTS * 99_999, ""),
         ([f"{x:_}".replace("_", "\u202f") for x in AMOUNTS], AMOUNTS, ""),
+        (["1.250 €", "900 €"] * 200, [1250, 900] * 200, " in € with a decimal comma"),
+        (["1.250 kg", "2.125 kg"] * 200, [1.25, 2.125] * 200, " in kg"),
         (["₹1,23,456.50", "₹5"] * 200, [123_456.5, 5] * 200, " in ₹"),
         ([continental(f"{x:,.2f}") for x in AMOUNTS], AMOUNTS, " with a decimal comma"),
         (["0,5", "1", "1,5", "2"] * 100, [0.5, 1, 1.5, 2] * 100, " with a decimal comma"),

@@ -54,7 +54,9 @@ def as_number(cell: Any) -> float:
         return float(cell)
     if is_null(cell):
         return math.nan
-    if isinstance(cell, datetime.timedelta | np.timedelta64):
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, np.timedelta64):
         return float(cell / np.timedelta64(1, "s"))
     if isinstance(cell, datetime.time):
         return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6

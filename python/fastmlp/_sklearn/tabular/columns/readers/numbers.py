@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,7 @@ from fastmlp._sklearn.tabular.columns.readers.survey import MAX_STRAY_FRACTION, 
 
 _MAX_MIXED_UNITS = 6  # more endings than this are parts of names, as in "5 Elm" and "7 Oak"
 _CODE = re.compile(r"\d+(?:[A-Z]{1,3}\d?|[a-f])")  # such as a seat, "14C"
-_BARE_NUMBER = re.compile(r"^[^\d\n]*[1-9]\d*[^\d.,\n]*$", re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"^[^\d\n]*[1-9]\d*[^\d.,\n]*$", re.MULTILINE)
 
 
 @dataclass(eq=False)
@@ -121,18 +121,20 @@ def _settle_decimal_mark(
 ) -> Trial[NumberColumn]:
     """For a column in which every separator is followed by just three digits."""
     unit = point.column.unit
+    example = re.search(r"^.*\d([.,])\d.*", survey.lines, re.MULTILINE)
+    has_whole_numbers = _WHOLE_NUMBER.search(survey.lines)
     # Money that also comes in whole amounts is not counted in thousandths.
-    is_whole_money = is_currency(unit) and _BARE_NUMBER.search(survey.lines)
-    if (example := re.search(r"^.*\d,\d.*", survey.lines, re.MULTILINE)) is None:
-        is_grouped = is_whole_money and re.search(r"\d\.\d", survey.lines)
-        column = NumberColumn(survey.name, unit, "", point.column.has_bounds)
-        return comma if is_grouped else Trial(column, point.numbers)
-    if is_whole_money or unit in ("$", "£", "USD", "GBP"):
+    if example and has_whole_numbers and is_currency(unit):
+        return point if example[1] == "," else comma
+    if not example or (example[1] == "." and (survey.has_few_values or not has_whole_numbers)):
+        return Trial(replace(point.column, decimal=""), point.numbers)
+    if unit in ("$", "£", "USD", "GBP"):
         return point
     raise survey.refusal(
-        "numbers with a comma, which may mark decimals or thousands",
+        f"numbers with a {'comma' if example[1] == ',' else 'point'}, which may mark decimals or "
+        "thousands",
         example[0],
-        "Read the file with decimal=',' or thousands=','",
+        "Convert them to plain numbers, as by reading the file with decimal= or thousands=",
     )
 
 
