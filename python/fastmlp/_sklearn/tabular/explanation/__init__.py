@@ -1,0 +1,1 @@
+"""What a fitted tabular model has learned: each column's part in it, and a summary."""
