@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from fastmlp._base.types import Floats
 from fastmlp._data.scales import sample, unscaled_inputs, unscaled_targets
-from fastmlp._engine.architecture import Architecture
-from fastmlp._engine.engine import Engine
-from fastmlp._engine.inference import logits
-from fastmlp._engine.subset import Dataset, Objective, Subset
-from fastmlp._layers import Activation
+from fastmlp._engine.subset import Objective, Subset
 from fastmlp._losses import CustomLoss, Gaussian
+from fastmlp._training.head import Head
 
 _NOTHING = 0.01  # of a constant's loss, explained or left
 _FEW_ROWS, _MANY_CELLS = 512, 2**23
@@ -52,24 +48,17 @@ def judge_standstill(data: Subset, is_stuck: bool = False) -> tuple[str, str | N
 
 def _explained(data: Subset) -> float:
     """The fraction of the loss of the network's own mean output that its outputs remove."""
-    engine, loss, y = data.engine, data.objective.loss, data.targets()
+    loss, y, weights = data.objective.loss, data.targets(), data.row_weights()
     if (y == y[0]).all():
         return 1.0
-    z = logits(engine, data.inputs()) if loss.needs_output else data.predictions()
-    z = np.asarray(z).astype(np.float64)
-    if not np.isfinite(z).all():
+    head = Head(data.but(objective=Objective(loss)))
+    if (z := head.raw_outputs()) is None:
         return 0.0
-    head = Architecture(z.shape[1], [Activation(loss.needs_output or "linear")])
-    bare, weights = Engine(head, "float64", "cpu", 0), data.row_weights()
-
-    def loss_of(outputs: Floats) -> float:
-        return Subset(bare, Objective(loss), Dataset(outputs, y), weights).mean_loss()
-
-    constant = loss_of(np.broadcast_to(z.mean(axis=0), z.shape))
+    constant = head.mean_loss(np.broadcast_to(z.mean(axis=0, dtype=np.float64), z.shape))
     floor = np.mean((1 if weights is None else weights[:, None]) * loss.lowest(y.astype(float)))
     # The Gaussian loss has no floor, but it is in nats.
     room = 1.0 if isinstance(loss, Gaussian) else abs(constant - float(floor))
-    return (constant - loss_of(z)) / room if room else 1.0
+    return (constant - head.mean_loss(z)) / room if room else 1.0
 
 
 def _has_wrong_gradient(data: Subset) -> bool:

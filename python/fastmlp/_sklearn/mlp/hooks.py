@@ -1,5 +1,6 @@
 """Hooks that keep an estimator's fitted attributes, and stop it as scikit-learn would."""
 
+import math
 import warnings
 from typing import Any
 
@@ -7,6 +8,7 @@ from scipy.sparse import csr_array
 
 from fastmlp._base.types import SparseRows
 from fastmlp._sklearn.mlp.input import Validation
+from fastmlp._training.head import Head
 from fastmlp._training.loop import Fit, Hook
 
 
@@ -40,15 +42,17 @@ class ScoreValidation(Hook):
     def __init__(self, estimator: Any, validation: Validation, scorer: Any) -> None:
         self._estimator, self._scorer = estimator, scorer
         self._data, self._weights = validation
-        self._y = self._data.targets()
+        self._head, self._y = Head(self._data), self._data.targets()
         self._loss_offset = estimator._loss_offset(self._data)
         self._loss_unit = estimator._loss_unit(self._y)
         self._scores: list[float] = []  # of this fit
 
     def after_epoch(self, fit: Fit) -> None:
         estimator = self._estimator
-        loss = self._data.mean_loss() + self._loss_offset
-        score = estimator._validation_score(self._y, self._data.predictions(), self._weights)
+        loss, score = math.inf, -math.inf
+        if (z := self._head.raw_outputs()) is not None:
+            loss = self._head.mean_loss(z) + self._loss_offset
+            score = estimator._validation_score(self._y, self._head.predictions(z), self._weights)
         self._scores.append(score)
         if estimator.validation_scores_ is None or estimator.validation_loss_curve_ is None:
             estimator.validation_scores_, estimator.validation_loss_curve_ = [], []
