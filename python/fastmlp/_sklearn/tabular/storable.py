@@ -4,8 +4,6 @@ import numpy as np
 
 from fastmlp._base.types import Floats
 
-MIN_ROWS_TO_STORE = 5
-
 
 def coarse(values: Floats) -> Floats:
     """Rounded to four significant bits."""

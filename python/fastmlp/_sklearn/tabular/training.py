@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmlp._base.types import Floats, Indices
 from fastmlp._data.splits import Fold
+from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
 from fastmlp._sklearn.tabular.ensemble.bagging import Trained, blend, train_ensemble
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import FOLDS, make_folds
@@ -21,7 +22,7 @@ from fastmlp._sklearn.tabular.grouping.keys import Key, find_key
 from fastmlp._sklearn.tabular.grouping.partitions import distinct_within, join, sums_by
 from fastmlp._sklearn.tabular.model import Model
 from fastmlp._sklearn.tabular.rows import Rows
-from fastmlp._sklearn.tabular.storable import MIN_ROWS_TO_STORE, on_grid
+from fastmlp._sklearn.tabular.storable import on_grid
 
 _MIN_VALIDATION_ROWS = 20  # of new or of known entities, to stand in for folds
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from fastmlp._base.types import Floats
-from fastmlp._sklearn.tabular.storable import MIN_ROWS_TO_STORE, coarse, run_means
+from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
+from fastmlp._sklearn.tabular.storable import coarse, run_means
 
 _MAX_QUANTILES = 400
 _ROWS_IN_A_BIN, _MAX_BINS = 50, 30

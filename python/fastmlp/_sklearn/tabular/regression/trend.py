@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmlp._base.types import Floats, Indices
 from fastmlp._sklearn.tabular.columns.features import LIMIT, Feature
+from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
 from fastmlp._sklearn.tabular.ensemble.bagging import train_ensemble
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import evenly_spaced, make_folds
@@ -20,7 +21,7 @@ from fastmlp._sklearn.tabular.ensemble.tasks import Task
 from fastmlp._sklearn.tabular.grouping.partitions import sums_by
 from fastmlp._sklearn.tabular.regression.scaling import Scaling
 from fastmlp._sklearn.tabular.rows import Rows
-from fastmlp._sklearn.tabular.storable import MIN_ROWS_TO_STORE, coarse
+from fastmlp._sklearn.tabular.storable import coarse
 
 _CUTS = (0.6, 0.8)  # the fractions of the rows that the backtests train on
 _MIN_ROWS, _MIN_INSTANTS = 50, 8
@@ -174,7 +175,7 @@ class Backtest:
         if self.scaling.link == "log":
             means = np.log(np.maximum(means, 1e-3 * means.mean(axis=0) + 1e-30))
         terms = [times, np.ones(len(times))]
-        years = times * self.clock.feature.spread / _YEAR
+        years = times * self.clock.feature.scale / _YEAR
         is_date = self.rows.encoder.columns[self.clock.feature.column].kind == "date"
         if is_date and 1.2 < np.ptp(years) < len(times) / 4:
             terms += [np.sin(2 * np.pi * years), np.cos(2 * np.pi * years)]
