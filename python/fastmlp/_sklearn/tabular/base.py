@@ -116,7 +116,7 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
                 rows.X, basis, task, effort, self.device, self.verbose, random, started + limit
             )
             training, held_outputs = self._train(context, rows)
-            self._report(rows, task, training.members.held, held_outputs)
+            self._report(rows, task, training, held_outputs)
             # Under a tight limit, all of the time has gone into accuracy.
             self._model = training.model(compact and time.monotonic() - started < 0.75 * limit)
         return self
@@ -131,13 +131,16 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
         weights = as_sample_weight(weights, len(y), f"sample_weight{suffix}")
         return Part(X, y, np.ones(len(y)) if weights is None else weights)
 
-    def _report(self, rows: Rows, task: Task, held: Indices, z: Floats) -> None:
+    def _report(self, rows: Rows, task: Task, training: Training, z: Floats) -> None:
+        held, key = training.members.held, training.key
         constant = np.broadcast_to(task.constant(rows.train).astype(z.dtype), z.shape)
         self.validation_loss_, self.constant_loss_ = (task.error(o, held)[0] for o in (z, constant))
         self.validation_score_, self.constant_score_ = (
             self._held_out_score(outputs, rows.y[held], task, held) for outputs in (z, constant)
         )
         self.n_copies_ = rows.copies
+        positions = np.unique(self._source_columns()[key.features]) if key else ()
+        self.entity_columns_ = [rows.encoder.columns[i].name for i in positions]
         # X_val's rows are the ones that were held out, unless its entities were all known.
         on_validation = held[0] >= len(rows.train)
         places = rows.places[rows.given :] if on_validation else rows.places[: rows.given]
@@ -198,13 +201,6 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
         """How many networks a prediction runs at most."""
         self._check_fitted()
         return sum(len(e.networks) for e in (self._model.members, self._model.known) if e)
-
-    @property
-    def entity_columns_(self) -> list[str]:
-        """The columns by which the rows of one entity were recognised."""
-        self._check_fitted()
-        positions = self._source_columns()[e.features] if (e := self._model.entities) else ()
-        return [self._encoder.columns[i].name for i in sorted(set(positions))]
 
     @property
     def n_entities_(self) -> int:
@@ -268,7 +264,7 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
             "kind": self._kind,
             "table": self._encoder.describe(),
             "targets": targets,
-            "fit": {"copies": self.n_copies_}
+            "fit": {"copies": self.n_copies_, "entity_columns": self.entity_columns_}
             | {k: v for k, v in figures.items() if np.isfinite(v)},
         }
         return State(description, tensors)
@@ -281,6 +277,7 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
         self._restore_model(state)
         fit = state.description["fit"]
         self.n_copies_ = integer("copies", fit["copies"], 0)
+        self.entity_columns_ = list(map(str, fit["entity_columns"]))
         for name in _FIGURES:
             setattr(self, f"{name}_", number(name, fit[name]) if name in fit else math.nan)
 

@@ -1,4 +1,3 @@
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from fastmlp._io.state import State
 from fastmlp._losses import Gamma, Loss, Quantile
 from fastmlp._sklearn.tabular import storage
 from fastmlp._sklearn.tabular.base import BaseTabular
+from fastmlp._sklearn.tabular.columns.notices import warn
 from fastmlp._sklearn.tabular.docstrings import with_common_docs
 from fastmlp._sklearn.tabular.ensemble.bagging import Trained
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
@@ -201,21 +201,17 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
                 for i, row in zip(wild[:5], numbers[wild[:5]], strict=True)
             ]
             more = f" and {len(wild) - 5} more" if len(wild) > 5 else ""
-            warnings.warn(
+            warn(
                 f"The fit leaves out {', '.join(places)}{more}: far from all other targets, and so "
-                "taken for a mistake. To keep such rows, set loss",
-                stacklevel=4,
+                "taken for a mistake. To keep such rows, set loss"
             )
         return wild
 
     def _make_task(self, rows: Rows, weights: Floats) -> Task:
         y = rows.y.reshape(len(rows.y), -1)
         loss = read_loss(self.loss) or choose_loss(y)
-        scaling, seldom = (
-            Scaling.fit(y, loss),
-            seldom_blank(rows.X[rows.train], rows.encoder.features),
-        )
-        self._targets = FittedTargets(loss, rows.y.ndim == 1, scaling, None, seldom, {})
+        scaling = Scaling.fit(y, loss)
+        self._targets = FittedTargets(loss, rows.y.ndim == 1, scaling, None, [], {})
         return scaling.task(loss, y, weights)
 
     def _train(self, context: FitContext, rows: Rows) -> tuple[Training, Floats]:
@@ -235,7 +231,10 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         errors = {"scale": error_model(training.members, training.groups, 0.4)}
         if training.known:
             errors["known_scale"] = error_model(training.known.trained, training.groups, 0.7)
-        self._targets = replace(self._targets, trend=trend, errors=errors)
+        # The errors for new entities are measured, so a new identifier adds nothing to them.
+        seldom = seldom_blank(rows.X[rows.train], rows.encoder.features)
+        seldom = sorted(set(seldom) - set(training.key.identifier if training.key else ()))
+        self._targets = replace(self._targets, trend=trend, seldom_blank=seldom, errors=errors)
         return training, training.members.held_outputs + offsets[training.members.held]
 
     def _held_out_score(self, z: Floats, y: Numbers, task: Task, held: Indices) -> float:

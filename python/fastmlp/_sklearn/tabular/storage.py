@@ -115,7 +115,8 @@ def restore_model(
 
 def from_version_1(state: State) -> State:
     """It has no entities, and no record of the fit."""
-    description = state.description | {"entities": None, "fit": {"copies": 0}}
+    fit = {"copies": 0, "entity_columns": []}
+    description = state.description | {"entities": None, "fit": fit}
     if "spread" not in description["networks"]:
         return State(description, state.tensors)
     networks, targets = dict(description["networks"]), description["targets"]

@@ -25,13 +25,13 @@ from fastmlp._sklearn.tabular.rows import Rows
 from fastmlp._sklearn.tabular.storable import on_grid
 
 _MIN_VALIDATION_ROWS = 20  # of new or of known entities, to stand in for folds
+_MIN_KNOWN_FRACTION = 0.2  # of the rows, for known entities to be worth an ensemble
 
 
 @dataclass(frozen=True)
 class Known:
     """What was learned for further rows of the entities that were fitted."""
 
-    key: Key
     prior: Floats
     trained: Trained  # its held-out outputs are those of the whole blend
     weights: Floats  # of its networks, of the members with the effects, and of the members alone
@@ -43,35 +43,30 @@ class Training:
     rows: Rows
     groups: Indices  # the partition that the members' folds kept to
     members: Trained
+    key: Key | None = None
     known: Known | None = None
 
     def model(self, compact: bool) -> Model:
-        context, known = self.context, self.known
-        members = self.members.ensemble
+        context, key, known, members = self.context, self.key, self.known, self.members.ensemble
         if compact:
-            members = distil(
-                _for_new_entities(context.within(0.4 if known else 0.8), self.rows, known.key)
-                if known
-                else context.within(0.8),
-                self.members,
-            )
-        if not known:
+            members = distil(context.within(0.4 if known else 0.8), self.members)
+        if not (key and known):
             return Model(members)
         networks = known.trained.ensemble if known.weights[0] else None
         if networks and compact:
             networks = distil(context.within(0.8), known.trained)
         # From the final members' residuals, since they have learned a part of each effect.
-        effects = self._effects(known, members.outputs(context.X[self.rows.train]))
+        effects = self._effects(key, known, members.outputs(context.X[self.rows.train]))
         return Model(members, effects, float(known.weights[1:].sum()), networks)
 
-    def _effects(self, known: Known, z: Floats) -> EntityEffects:
-        task, train, features = self.context.task, self.rows.train, known.key.features
-        entities = known.key.entities[train]
+    def _effects(self, key: Key, known: Known, z: Floats) -> EntityEffects:
+        task, train, features = self.context.task, self.rows.train, key.features
+        entities = key.entities[train]
         score, information = (
             sums_by(entities, cells, entities.max() + 1) for cells in task.residuals(z, train)
         )
         names, first, counts = np.unique(entities, return_index=True, return_counts=True)
-        stored = counts >= _min_rows(self.rows, known.key)
+        stored = counts >= _min_rows(self.rows, key)
         effects = known.weights[1] * task.effect(score / (information + known.prior))[names[stored]]
         hashes, order = np.unique(
             fingerprints(self.context.X[train[first[stored]]], features), return_index=True
@@ -94,12 +89,12 @@ def train(context: FitContext, rows: Rows) -> Training:
         for held in (rows.validation[(counts[rows.validation] > 0) == seen] for seen in (0, 1))
     )
     groups = join(rows.groups, key.entities)
-    for_new = _for_new_entities(context.within(0.44), rows, key)
+    for_new = _for_new_entities(context.within(0.44), key)
     members = train_ensemble(for_new, recipes, _folds(context, rows, groups, new))
-    training = Training(context, rows, groups, members)
+    training = Training(context, rows, groups, members, key)
 
     is_stored = counts >= _min_rows(rows, key)
-    if is_stored.sum() < _MIN_VALIDATION_ROWS:
+    if is_stored.mean() < _MIN_KNOWN_FRACTION or is_stored.sum() < _MIN_VALIDATION_ROWS:
         return training
     folds = _folds(context, rows, np.arange(len(groups)), old[is_stored[old]])
     # Rows that will pass for new are better trained on than judged.
@@ -118,16 +113,15 @@ def _folds(context: FitContext, rows: Rows, groups: Indices, held: Indices) -> l
     )
 
 
-def _for_new_entities(context: FitContext, rows: Rows, key: Key) -> FitContext:
+def _for_new_entities(context: FitContext, key: Key) -> FitContext:
     """An identifier says nothing of a new entity."""
-    is_identifier = len(key.features) == 1 and rows.encoder.features[key.features[0]].categories
-    return replace(context, basis=context.basis.without(key.features)) if is_identifier else context
+    return replace(context, basis=context.basis.without(key.identifier))
 
 
 def _min_rows(rows: Rows, key: Key) -> int:
     """For an entity to be stored. One or two numbers could be found from their fingerprint."""
     features = [rows.encoder.features[i] for i in key.features]
-    numbers = {feature.column for feature in features if not feature.categories}
+    numbers = {f.column for f in features if rows.encoder.columns[f.column].kind == "number"}
     return MIN_ROWS_TO_STORE if len(numbers) in (1, 2) else 2
 
 
@@ -147,7 +141,7 @@ def _key_that_matters(context: FitContext, rows: Rows) -> Key | None:
     if rows.has_given_groups and distinct_within(key.entities[train], rows.groups[train]).max() > 1:
         return None
     folds = make_folds(context, train, groups, 3)
-    _, held, z = train_ensemble(_for_new_entities(context, rows, key), [PROBE], folds)
+    _, held, z = train_ensemble(_for_new_entities(context, key), [PROBE], folds)
     components = VarianceComponents.estimate(key.entities[held], *context.task.residuals(z, held))
     return key if components.matter else None
 
@@ -168,4 +162,4 @@ def _blend_for_known(training: Training, key: Key, by_row: Trained) -> Known:
     candidates = [by_row.held_outputs, z[held] + effects, z[held]]
     weights = blend(task, candidates, held)
     outputs = np.tensordot(weights, candidates, 1)
-    return Known(key, prior, Trained(by_row.ensemble.rescale(weights[0]), held, outputs), weights)
+    return Known(prior, Trained(by_row.ensemble.rescale(weights[0]), held, outputs), weights)

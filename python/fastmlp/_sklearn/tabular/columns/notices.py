@@ -36,7 +36,7 @@ def warn_of_unused(columns: list[Column]) -> None:
         more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
         parts.append(f"{', '.join(names[:_MAX_NAMES])}{more} ({reason})")
     if parts:
-        _warn(f"unused columns: {'; '.join(parts)}")
+        warn(f"unused columns: {'; '.join(parts)}")
 
 
 def warn_if_mostly_unseen(column: Column, numbers: Floats, raw: RawColumn) -> None:
@@ -45,14 +45,14 @@ def warn_if_mostly_unseen(column: Column, numbers: Floats, raw: RawColumn) -> No
         return
     unseen = np.count_nonzero(numbers == 0)
     if unseen > len(numbers) * (1 + column.rare_fraction) / 2:
-        _warn(
+        warn(
             f"column {column.name!r} is mostly unseen: {unseen} of {len(numbers)} rows hold values "
             f"such as {raw.cell(int(numbers.argmin()))!r:.60}, where the model knows values such "
             f"as {column.categories[:3]!r:.100}"
         )
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """At the user's line, however many of our calls lie between."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fastmlp":

@@ -78,8 +78,9 @@ class Task:
             away = weights - even
             return value / unit + penalty * away @ away, gradient / unit + 2 * penalty * away
 
-        bounds = [(0, 4)] * len(even)
-        return np.asarray(minimize(objective, even, jac=True, bounds=bounds, tol=1e-6).x)
+        # L-BFGS-B stalls far from the optimum when candidates are this much alike.
+        best = minimize(objective, even, method="SLSQP", jac=True, bounds=[(0, 4)] * len(even))
+        return np.asarray(best.x if best.fun <= 1 else even)
 
     def fractions(self, rows: Indices) -> Floats:
         """Each row's part of their total weight, as a column."""

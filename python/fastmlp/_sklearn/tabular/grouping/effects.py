@@ -10,6 +10,7 @@ from fastmlp._base.types import Floats, Indices
 from fastmlp._sklearn.tabular.grouping.partitions import by_value, sums_by
 
 _STEPS_IN_A_BIN = 1024  # so that a number is mostly recognised after rounding to float32
+_MIN_CORRELATION = 0.05  # between the residuals of two rows of one entity
 _MODULUS = 2**31 - 1
 _FACTORS = np.array([pow(48271, 100 * i, _MODULUS) for i in range(1, 9)])
 
@@ -17,9 +18,9 @@ _FACTORS = np.array([pow(48271, 100 * i, _MODULUS) for i in range(1, 9)])
 class VarianceComponents(NamedTuple):
     """How residuals divide between and within entities, for each output."""
 
-    correlation: Floats  # between the residuals of two rows of one entity
     prior: Floats  # the information that shrinks an effect towards zero
-    standard_errors: float  # by which the correlation exceeds zero
+    design_effect: float  # by which entities inflate the variance of a mean (Kish, 1965)
+    standard_errors: float  # by which it exceeds 1
 
     @classmethod
     def estimate(
@@ -38,11 +39,13 @@ class VarianceComponents(NamedTuple):
         correlation = np.clip(between * (information**2).sum(axis=0) / total, 1e-6, 0.999)
         within = (1 - correlation) * total / (information.sum(axis=0) + tiny)
         evidence = products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + tiny)
-        return cls(correlation, within / between, float(evidence.max()))
+        inflation = products.sum(axis=0) / total
+        design_effect = 1 + np.max(inflation * (correlation > _MIN_CORRELATION))
+        return cls(within / between, float(design_effect), float(evidence.max()))
 
     @property
     def matter(self) -> bool:
-        return self.standard_errors > 2.5 and self.correlation.max() > 0.05
+        return self.standard_errors > 2.5 and self.design_effect > 1.3
 
 
 def fingerprints(X: Floats, features: list[int]) -> Indices:

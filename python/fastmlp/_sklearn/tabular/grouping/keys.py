@@ -27,6 +27,7 @@ _MAX_SEEDS, _MAX_KEY_FEATURES, _MAX_PAIRS = 8, 8, 3000
 class Key(NamedTuple):
     features: list[int]
     entities: Indices  # a partition of the rows
+    identifier: list[int]  # the one feature, if it is a category that names the entity
     evidence: int  # how many columns are fixed for an entity, with a bonus for an identifier
 
 
@@ -106,9 +107,9 @@ class _Search:
         # Other categories are few and frequent: new rows are of the same ones.
         are_many = len(several) >= 100 or several.mean() <= 20
         if len(key) == 1 and features[key[0]].categories:
-            return Key(key, entities, columns + 1) if are_many or columns >= 3 else None
+            return Key(key, entities, key, columns + 1) if are_many or columns >= 3 else None
         is_key = columns >= 3 or (are_many and self._is_rough(entities))
-        return Key(key, entities, columns) if is_key else None
+        return Key(key, entities, [], columns) if is_key else None
 
     def _is_rough(self, entities: Indices) -> bool:
         """Whether neighbouring values have unlike targets, as in von Neumann's test (1941)."""

@@ -30,7 +30,7 @@ from fastmlp._sklearn.tabular.storable import coarse, on_grid
 _LOSSES = (SquaredError, AbsoluteError, Quantile, Poisson, Gamma, Tweedie)
 _MIN_SKEWNESS = 1.0  # for the log link,
 _MIN_VARIATION = 0.35  # with a standard deviation of at least this fraction of the mean
-_MIN_GAMMA_VARIATION = 1.0
+_MIN_GAMMA_VARIATION = 2.0
 _ZERO_OFFSET = 0.25  # of a typical target, which is added so that zero has a logarithm
 
 
