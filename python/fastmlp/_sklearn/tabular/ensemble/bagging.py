@@ -22,6 +22,9 @@ from fastmlp._training.progress import Progress
 
 _MIN_WEIGHT = 0.03  # of a blend, for a part to be worth its time in prediction
 _MAX_BLENDED_CELLS = 500_000
+# Networks in training take this much at once, beyond what is in proportion to the table.
+_TRAINING_BYTES = 80_000_000
+_BYTES_PER_WEIGHT = 50  # with its gradient, moments, average and packed copies
 
 
 class Ensemble(NamedTuple):
@@ -57,6 +60,7 @@ class Trained(NamedTuple):
 
 def train_ensemble(context: FitContext, recipes: list[Recipe], folds: list[Fold]) -> Trained:
     task, held = context.task, np.unique(np.concatenate([fold.held for fold in folds]))
+    recipes = [recipe.for_table(*context.X.shape) for recipe in recipes]
     waiting = {r: [Member(context, r, fold, context.seed()) for fold in folds] for r in recipes}
     results: dict[Recipe, Trained] = {}
 
@@ -124,7 +128,9 @@ def train_side_by_side(
     # Short ones go last, and fill the gaps at the end.
     members = sorted(members, key=lambda member: -member.cost)
     costs = {member: member.cost for member in members}
-    total, threads = sum(costs.values()), min(get_num_threads(), len(members))
+    total, largest = sum(costs.values()), max(member.size for member in members)
+    room = (_TRAINING_BYTES + 10 * context.X.nbytes) // (_BYTES_PER_WEIGHT * largest)
+    threads = min(get_num_threads(), len(members), max(room, 1))
 
     def run(member: Member) -> None:
         keep_thread_off_the_pool(threads > 1)

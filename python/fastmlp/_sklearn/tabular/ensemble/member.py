@@ -46,10 +46,14 @@ class Member(Hook):
     @property
     def cost(self) -> float:
         """In proportion to the time that training takes."""
-        recipe, rows = self.recipe, len(self.fold.train)
+        rows = len(self.fold.train)
+        return float(self.size * rows * self.recipe.length(rows, self.context.effort))
+
+    @property
+    def size(self) -> int:
+        """About as many as the weights of its dense layers."""
         ends = 4 * len(self.context.basis.sizes) + self.context.task.outputs
-        per_row = recipe.width * (recipe.width * recipe.depth + ends)
-        return float(per_row * rows * recipe.length(rows, self.context.effort))
+        return self.recipe.width * (self.recipe.width * self.recipe.depth + ends)
 
     def train(self, seconds: float) -> None:
         """If time runs short, the schedule follows the clock, so that it still reaches its end."""
@@ -66,6 +70,7 @@ class Member(Hook):
             first_layer_decay=recipe.curve_decay,
         )
         self._is_large = engine.architecture.n_parameters >= _MANY_PARAMETERS
+        self._constants = engine.tensors["layers.0.basis"].copy()
         self._parts = self._split_into_parts(engine)
         passes = recipe.length(rows, context.effort) * len(self._parts)
         self._pace = 1 / passes
@@ -94,7 +99,7 @@ class Member(Hook):
         self._pace = max(1 / fit.epochs, (now - self._began) / self._seconds)
         if now + (now - self._began) / 2 > self._started + self._seconds:
             self.progress = 1  # another pass would overrun by more than this stop falls short
-        if self.progress >= CHECKPOINTS[len(self.checkpoints) | self._is_large]:
+        if self.progress >= CHECKPOINTS[len(self.checkpoints) + self._skips_next()]:
             self._keep(fit.trainer.engine)
         if self.progress == 1 or self._is_past_its_best() or self.context.cancelled.is_set():
             fit.history.stop_reason = "early_stopping"
@@ -107,10 +112,13 @@ class Member(Hook):
         task, held = self.context.task, self.fold.held
         held = held[evenly_spaced(len(held), _MAX_JUDGED_CELLS // task.outputs + 1)]
         errors = task.judge(logits(engine, self.context.X[held]), held)
-        curves, basis, *dense = engine.tensors.values()
+        curves, _, *dense = engine.tensors.values()
         dense = [tensor.astype(np.float16 if self._is_large else np.float32) for tensor in dense]
-        self.checkpoints.append(Checkpoint([curves.copy(), basis.copy(), *dense], errors))
+        self.checkpoints.append(Checkpoint([curves.copy(), *dense], errors))
         self._repeat_last_until(sum(mark <= self.progress for mark in CHECKPOINTS))
+
+    def _skips_next(self) -> bool:
+        return self._is_large and len(self.checkpoints) % 2 == 0
 
     def _repeat_last_until(self, count: int) -> None:
         self.checkpoints += self.checkpoints[-1:] * (count - len(self.checkpoints))
@@ -129,9 +137,9 @@ class Member(Hook):
             Architecture(context.X.shape[1], layers), "float32", context.device, self.seed
         )
         tensors = list(engine.tensors.values())
-        curves, basis, *dense = self.checkpoints[checkpoint].weights
+        curves, *dense = self.checkpoints[checkpoint].weights
         for tensor, values in zip(
-            tensors, [tabulate(context.basis, curves, basis), *dense], strict=True
+            tensors, [tabulate(context.basis, curves, self._constants), *dense], strict=True
         ):
             tensor[...] = values
         self.checkpoints = []

@@ -10,6 +10,8 @@ from fastmlp._engine.engine import Engine
 from fastmlp._layers import ColumnCurves, Dense, Dropout, Layer, Residual
 from fastmlp._sklearn.tabular.ensemble.basis import BIN, CATEGORY, SCALE, SILENT, VALUE, Basis
 
+_MAX_FEATURES_TIMES_WIDTH = 150_000
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -29,6 +31,13 @@ class Recipe:
     least_steps: int = 1600
     most_batch_rows: int = 256
     may_overfit: bool = True
+
+    def for_table(self, rows: int, features: int) -> "Recipe":
+        """Narrower for very many features and fewer rows, which could not use the weights."""
+        width = self.width
+        while rows < features and features * width > _MAX_FEATURES_TIMES_WIDTH and width > 32:
+            width //= 2
+        return replace(self, width=width)
 
     def batch_size(self, rows: int) -> int:
         wanted = min(max(rows // 32, 32), self.most_batch_rows)

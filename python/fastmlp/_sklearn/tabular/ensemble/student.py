@@ -4,6 +4,7 @@ This is distillation (Hinton, Vinyals and Dean, 2015) on made-up rows as well as
 (Bucilă, Caruana and Niculescu-Mizil, 2006).
 """
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastmlp._sklearn.tabular.ensemble.member import Member
 from fastmlp._sklearn.tabular.ensemble.recipes import STUDENT
 
 _MOST_EXCESS = 0.02  # the fraction of the held-out loss that the student may add
-_MOST_MADE_UP_CELLS = 10_000_000
+_MADE_UP_CELLS = (4_000_000, 20_000_000)  # the limits on 8 for each cell of the table
 # The mean fraction of a made-up row's cells that come from a second row. The student is examined
 # on rows that stay near to real ones, where its excess loss is close to that on unseen real rows.
 _MIX_TO_LEARN, _MIX_TO_EXAMINE = 0.2, 0.08
@@ -32,18 +33,28 @@ def _make_up_rows(context: FitContext, out: Floats, mix: float) -> None:
         out[start : start + 1000] = np.where(swapped, X[second], X[first])
 
 
+def _seconds_to_label(ensemble: Ensemble, X: Floats, rows: int) -> float:
+    started = time.monotonic()
+    count = len(ensemble.outputs(X[:200]))
+    return (time.monotonic() - started) * rows / count
+
+
 def distil(context: FitContext, trained: Trained) -> Ensemble:
-    """The student if it is faithful, and otherwise the ensemble."""
+    """The student if it is faithful and there is time for it, and otherwise the ensemble."""
     task, (rows, width) = context.task, context.X.shape
-    most = min(100 * rows, max(_MOST_MADE_UP_CELLS // (width + task.outputs), 1000))
+    cells = int(np.clip(8 * context.X.size, *_MADE_UP_CELLS))
+    most = min(100 * rows, max(cells // (width + task.outputs), 1000))
     taught = rows + min(max(4 * rows, 15_000), 60_000, most)
-    X = np.empty((taught + min(3000, most), width), np.float32)
+    if _seconds_to_label(trained.ensemble, context.X, taught) > context.seconds_left / 3:
+        return trained.ensemble
+    X = np.empty((taught + min(3000, most // 4 + 50), width), np.float32)
     X[:rows] = context.X
     _make_up_rows(context, X[rows:taught], _MIX_TO_LEARN)
     _make_up_rows(context, X[taught:], _MIX_TO_EXAMINE)
     outputs = trained.ensemble.outputs(X)
     course = replace(context, X=X, task=task.imitation(outputs))
-    member = Member(course, STUDENT, Fold(*np.split(np.arange(len(X)), [taught])), context.seed())
+    fold = Fold(*np.split(np.arange(len(X)), [taught]))
+    member = Member(course, STUDENT.for_table(rows, width), fold, context.seed())
     train_side_by_side([member], course)
     student = Ensemble([member.network(-1)]).rescale(course.task.temperature)
     excess = task.excess_losses(student.outputs(X[taught:]), outputs[taught:])
