@@ -144,3 +144,9 @@ def run_python(code, *launcher, check=True, **environment):
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def coverage(model, X, y, weights=None):
+    """The fraction of y that a tabular regressor's 90% intervals hold."""
+    low, high = model.predict_interval(X)
+    return np.average((low <= y) & (y <= high), weights=weights)

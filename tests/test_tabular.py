@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastmlp as fm
 from cases import DEVICE, DTYPES, assert_close, linear_problem, run_python
 from fastmlp._layers import ColumnCurves
+from fastmlp._sklearn.tabular.ensemble import recipes as _recipes
 from fastmlp._sklearn.tabular.ensemble import student as _student
 from fastmlp._sklearn.tabular.ensemble.basis import Basis, tabulate
 
@@ -141,6 +142,11 @@ def test_one_network_stands_in_for_the_ensemble(classifies):
         (m.predict_proba if classifies else m.predict)(inputs[1000:]) for m in (compact, whole)
     )
     assert np.std(ours - theirs) < 0.05 * np.std(theirs)
+
+
+def test_a_recipe_that_diverges_is_left_out_of_the_blend(monkeypatch):
+    monkeypatch.setattr(_recipes, "_SHARP", replace(_recipes._SHARP, rate=1e30))
+    assert fm.TabularRegressor(**QUICK).fit(X, Y).score(X, Y) > 0.98
 
 
 def test_a_student_that_strays_is_turned_down(monkeypatch):

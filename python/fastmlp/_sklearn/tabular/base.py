@@ -29,8 +29,9 @@ from fastmlp._sklearn.tabular.columns.frames import read_table
 from fastmlp._sklearn.tabular.ensemble.basis import basis_for
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
+from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.rows import Part, Rows, prepare_rows, read_groups
-from fastmlp._sklearn.tabular.training import Training
+from fastmlp._sklearn.tabular.training import Training, key_that_matters
 from fastmlp._sklearn.targets import as_sample_weight
 
 _FIGURES = ("validation_score", "constant_score", "validation_loss", "constant_loss")
@@ -115,7 +116,7 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
             context = FitContext(
                 rows.X, basis, task, effort, self.device, self.verbose, random, started + limit
             )
-            training, held_outputs = self._train(context, rows)
+            training, held_outputs = self._train(context, rows, key_that_matters(context, rows))
             self._report(rows, task, training, held_outputs)
             # Under a tight limit, all of the time has gone into accuracy.
             self._model = training.model(compact and time.monotonic() - started < 0.75 * limit)
@@ -134,7 +135,10 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     def _report(self, rows: Rows, task: Task, training: Training, z: Floats) -> None:
         held, key = training.members.held, training.key
         constant = np.broadcast_to(task.constant(rows.train).astype(z.dtype), z.shape)
-        self.validation_loss_, self.constant_loss_ = (task.error(o, held)[0] for o in (z, constant))
+        # Exact losses could give away a target that differs from all the others.
+        self.validation_loss_, self.constant_loss_ = (
+            float(f"{task.error(outputs, held)[0]:.3g}") for outputs in (z, constant)
+        )
         self.validation_score_, self.constant_score_ = (
             self._held_out_score(outputs, rows.y[held], task, held) for outputs in (z, constant)
         )
@@ -163,7 +167,7 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     def _make_task(self, rows: Rows, weights: Floats) -> Task:
         raise NotImplementedError
 
-    def _train(self, context: FitContext, rows: Rows) -> tuple[Training, Floats]:
+    def _train(self, context: FitContext, rows: Rows, key: Key | None) -> tuple[Training, Floats]:
         """With the raw outputs for the rows that the members held out."""
         raise NotImplementedError
 
@@ -251,7 +255,8 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     @classmethod
     def _load(cls, state: State, device: str) -> Self:
         settings = storage.rebuild_settings(state.description["settings"])
-        estimator = cls(**settings | {"device": device})
+        settings["device"] = device
+        estimator = cls(**settings)
         estimator._restore(state)
         return estimator
 

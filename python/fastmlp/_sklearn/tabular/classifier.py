@@ -12,6 +12,7 @@ from fastmlp._sklearn.tabular.base import BaseTabular
 from fastmlp._sklearn.tabular.docstrings import with_common_docs
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Classification, Task
+from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.rows import Part, Rows
 from fastmlp._sklearn.tabular.training import Training, train
 from fastmlp._sklearn.targets import Classifier, as_labels, class_numbers, class_weights
@@ -128,7 +129,7 @@ class TabularClassifier(Classifier, BaseTabular):
 
     def _weigh(self, train: Part, validation: Part | None) -> tuple[Part, Part | None]:
         self.classes_, numbers = np.unique(train.y, return_inverse=True)
-        table = np.ones(len(self.classes_))
+        table: Floats = np.ones(len(self.classes_))
         if self.class_weight is not None:
             table = class_weights(self.class_weight, self.classes_, numbers[train.weights > 0])
 
@@ -148,8 +149,8 @@ class TabularClassifier(Classifier, BaseTabular):
     def _outputs(self) -> int:
         return max(len(self.classes_), 2)
 
-    def _train(self, context: FitContext, rows: Rows) -> tuple[Training, Floats]:
-        training = train(context, rows)
+    def _train(self, context: FitContext, rows: Rows, key: Key | None) -> tuple[Training, Floats]:
+        training = train(context, rows, key)
         return training, training.members.held_outputs
 
     def _held_out_score(self, z: Floats, y: Numbers, task: Task, held: Indices) -> float:

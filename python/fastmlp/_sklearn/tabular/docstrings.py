@@ -20,7 +20,7 @@ verbose : bool, optional
 
 _ATTRIBUTES = """\
 validation_loss_, constant_loss_ : float
-    The mean of `loss_` on the same rows, for the model and for the constant.
+    The mean of `loss_` on the same rows, for the model and for the constant, to three digits.
 n_copies_ : int
     How many training rows were recognised as copies of others.
 entity_columns_ : list of str

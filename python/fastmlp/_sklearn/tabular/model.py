@@ -22,10 +22,11 @@ class Model:
     members_weight: float = 1.0
     known: Ensemble | None = None
 
-    def outputs(self, X: Floats) -> Floats:
+    def outputs(self, X: Floats, keys: Floats | None = None) -> Floats:
+        """Entities are looked up in `keys`, where the networks are to see altered rows."""
         z = self.members.outputs(X)
         if self.entities:
-            rows, entities = self.entities.find(X)
+            rows, entities = self.entities.find(X if keys is None else keys)
             if len(rows) == len(X):  # one row, above all, is quicker without the selection
                 return self._for_known(X, z, self.entities.effects[entities])
             if len(rows):

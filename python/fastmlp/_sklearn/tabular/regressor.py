@@ -22,6 +22,7 @@ from fastmlp._sklearn.tabular.regression.intervals import ErrorModel, Levels, ce
 from fastmlp._sklearn.tabular.regression.outliers import wild_rows
 from fastmlp._sklearn.tabular.regression.scaling import Scaling, choose_loss, read_loss
 from fastmlp._sklearn.tabular.regression.trend import Backtest, find_clock
+from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.rows import Rows
 from fastmlp._sklearn.tabular.training import Training, train
 from fastmlp._sklearn.targets import as_targets
@@ -157,7 +158,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
     def _raw_outputs(self, encoded: Floats) -> Floats:
         if not (trend := self._targets.trend):
             return self._model.outputs(encoded)
-        return trend.added(self._model.outputs(trend.inputs(encoded)), encoded)
+        return trend.added(self._model.outputs(trend.inputs(encoded), encoded), encoded)
 
     def _predict_encoded(self, encoded: Floats) -> Floats:
         return self._as_prediction(self._raw_outputs(encoded))
@@ -168,6 +169,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
 
     def _quantiles(self, encoded: Floats, levels: Levels) -> Floats:
         targets, z = self._targets, self._raw_outputs(encoded)
+        rows = self._model.known_rows(encoded)
         variances = blank_variances(
             self._raw_outputs, encoded, z, self._encoder.features, targets.seldom_blank
         )
@@ -175,7 +177,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
             variances += targets.trend.variances(encoded)
             encoded = targets.trend.inputs(encoded)
         result = targets.errors["scale"].quantiles(targets.scaling, encoded, z, variances, levels)
-        if len(rows := self._model.known_rows(encoded)):
+        if len(rows):
             result[rows] = targets.errors["known_scale"].quantiles(
                 targets.scaling, encoded[rows], z[rows], variances[rows], levels
             )
@@ -214,14 +216,14 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         self._targets = FittedTargets(loss, rows.y.ndim == 1, scaling, None, [], {})
         return scaling.task(loss, y, weights)
 
-    def _train(self, context: FitContext, rows: Rows) -> tuple[Training, Floats]:
+    def _train(self, context: FitContext, rows: Rows, key: Key | None) -> tuple[Training, Floats]:
         y, scaling, trend = rows.y.reshape(len(rows.y), -1), self._targets.scaling, None
         make_task = partial(scaling.task, self._targets.loss, y, context.task.weights)
         if clock := find_clock(rows):
-            trend = Backtest(context.aside(0.15), rows, clock, scaling, make_task).run()
+            trend = Backtest(context.aside(0.15), rows, key, clock, scaling, make_task).run()
         offsets = trend.offsets(rows.X) if trend else np.zeros(y.shape)
         context = replace(context, task=make_task(offsets))
-        training = train(context, rows)
+        training = train(context, rows, key)
 
         def error_model(trained: Trained, groups: Indices, fraction: float) -> ErrorModel:
             _, held, z = trained
@@ -233,7 +235,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
             errors["known_scale"] = error_model(training.known.trained, training.groups, 0.7)
         # The errors for new entities are measured, so a new identifier adds nothing to them.
         seldom = seldom_blank(rows.X[rows.train], rows.encoder.features)
-        seldom = sorted(set(seldom) - set(training.key.identifier if training.key else ()))
+        seldom = sorted(set(seldom) - set(key.identifier if key else ()))
         self._targets = replace(self._targets, trend=trend, seldom_blank=seldom, errors=errors)
         return training, training.members.held_outputs + offsets[training.members.held]
 

@@ -112,7 +112,7 @@ def prepare_rows(
         encoder,
         X,
         y[rows[kept]],
-        np.bincount(first_of, weights[rows])[kept],
+        np.asarray(np.bincount(first_of, weights[rows]), np.float64)[kept],
         np.flatnonzero(is_train[kept]),
         np.flatnonzero(~is_train[kept]),
         by_value(parts[kept]),

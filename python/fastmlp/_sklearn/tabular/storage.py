@@ -101,10 +101,10 @@ def restore_model(
         tensors = owned.pop("entities")
         hashes = np.array(tensors["fingerprints"], np.int64).ravel()
         effects = finite_array("the entities' effects", tensors["effects"], (len(hashes), outputs))
-        key = feature_positions("the entities' features", entities["features"], features)
+        positions = feature_positions("the entities' features", entities["features"], features)
         model = Model(
             model.members,
-            EntityEffects(key, hashes, effects.astype(np.float32)),
+            EntityEffects(positions, hashes, effects.astype(np.float32)),
             number("members_weight", entities["members_weight"]),
             ensembles.pop("known", None),
         )
@@ -116,7 +116,7 @@ def restore_model(
 def from_version_1(state: State) -> State:
     """It has no entities, and no record of the fit."""
     fit = {"copies": 0, "entity_columns": []}
-    description = state.description | {"entities": None, "fit": fit}
+    description: dict[str, Any] = state.description | {"entities": None, "fit": fit}
     if "spread" not in description["networks"]:
         return State(description, state.tensors)
     networks, targets = dict(description["networks"]), description["targets"]

@@ -75,10 +75,10 @@ class Training:
         return EntityEffects(features, hashes, effects)
 
 
-def train(context: FitContext, rows: Rows) -> Training:
+def train(context: FitContext, rows: Rows, key: Key | None) -> Training:
     """Leaves a part of the time for what follows."""
     recipes = recipes_for(isinstance(context.task, Classification))
-    if not (key := _key_that_matters(context.aside(0.1), rows)):
+    if not key:
         folds = _folds(context, rows, rows.groups, rows.validation)
         members = train_ensemble(context.within(0.88), recipes, folds)
         return Training(context, rows, rows.groups, members)
@@ -132,7 +132,7 @@ def _as_numbers(task: Task) -> Floats:
     return np.asarray(task.y[:, None] == np.argsort(-np.bincount(task.y))[:10], np.float32)
 
 
-def _key_that_matters(context: FitContext, rows: Rows) -> Key | None:
+def key_that_matters(context: FitContext, rows: Rows) -> Key | None:
     """A key whose entities, when held out whole, have errors in common."""
     key = find_key(rows.X, _as_numbers(context.task), rows.encoder)
     if key is None:
@@ -141,7 +141,7 @@ def _key_that_matters(context: FitContext, rows: Rows) -> Key | None:
     if rows.has_given_groups and distinct_within(key.entities[train], rows.groups[train]).max() > 1:
         return None
     folds = make_folds(context, train, groups, 3)
-    _, held, z = train_ensemble(_for_new_entities(context, key), [PROBE], folds)
+    _, held, z = train_ensemble(_for_new_entities(context.aside(0.1), key), [PROBE], folds)
     components = VarianceComponents.estimate(key.entities[held], *context.task.residuals(z, held))
     return key if components.matter else None
 

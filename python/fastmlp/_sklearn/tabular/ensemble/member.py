@@ -10,6 +10,7 @@ from fastmlp._base.types import Floats
 from fastmlp._data.splits import Fold
 from fastmlp._engine.architecture import Architecture
 from fastmlp._engine.engine import Engine
+from fastmlp._engine.errors import DivergenceError
 from fastmlp._engine.inference import logits
 from fastmlp._engine.subset import Objective, Subset
 from fastmlp._engine.trainer import StepSettings, Trainer
@@ -59,9 +60,7 @@ class Member(Hook):
         """If time runs short, the schedule follows the clock, so that it still reaches its end."""
         self._started, self._seconds = time.monotonic(), seconds
         context, recipe, rows = self.context, self.recipe, len(self.fold.train)
-        engine = recipe.engine(
-            context.basis, context.task.outputs, context.task.head, context.device, self.seed
-        )
+        engine = self._new_engine()
         settings = StepSettings(
             AdamW(recipe.rate, (0.9, 0.99), weight_decay=0.1),
             recipe.batch_size(rows),
@@ -69,14 +68,23 @@ class Member(Hook):
             averaging=0.98,
             first_layer_decay=recipe.curve_decay,
         )
-        self._is_large = engine.architecture.n_parameters >= _MANY_PARAMETERS
+        self._is_large: bool = engine.architecture.n_parameters >= _MANY_PARAMETERS
         self._constants = engine.tensors["layers.0.basis"].copy()
         self._parts = self._split_into_parts(engine)
         passes = recipe.length(rows, context.effort) * len(self._parts)
         self._pace = 1 / passes
-        with Trainer(engine) as trainer:
-            Fit(trainer, StepSolver(self._parts[0], settings), passes, [self]).run()
+        try:
+            with Trainer(engine) as trainer:
+                Fit(trainer, StepSolver(self._parts[0], settings), passes, [self]).run()
+        except DivergenceError:
+            # Its earlier checkpoints still serve, and the blend gives a poor one no weight.
+            if not self.checkpoints:
+                self._keep(self._new_engine())
         self.is_done = True
+
+    def _new_engine(self) -> Engine:
+        context, task = self.context, self.context.task
+        return self.recipe.engine(context.basis, task.outputs, task.head, context.device, self.seed)
 
     def _split_into_parts(self, engine: Engine) -> list[Subset]:
         """A large table is gone through in parts, so that no pass takes long."""
@@ -127,7 +135,7 @@ class Member(Hook):
         errors = [checkpoint.errors.min() for checkpoint in self.checkpoints]
         if len(errors) < 6 or not self.recipe.may_overfit:
             return False
-        return min(errors[-3:]) > min(errors) + 0.04 * abs(min(errors))
+        return bool(min(errors[-3:]) > min(errors) + 0.04 * abs(min(errors)))
 
     def network(self, checkpoint: int) -> Engine:
         """For prediction: it gives the raw outputs at that checkpoint. The others are let go."""

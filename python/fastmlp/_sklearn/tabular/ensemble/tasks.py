@@ -110,7 +110,8 @@ class Classification(Task):
         return np.asarray(losses @ self.fractions(rows)[:, 0])
 
     def constant(self, rows: Indices) -> Floats:
-        return np.log(np.bincount(self.y[rows], self.weights[rows], self.outputs) + 1e-9)
+        totals = np.bincount(self.y[rows], self.weights[rows], self.outputs)
+        return np.asarray(np.log(totals + 1e-9))
 
     def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
         chances = softmax(z, axis=1)

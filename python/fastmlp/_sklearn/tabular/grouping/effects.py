@@ -31,7 +31,8 @@ class VarianceComponents(NamedTuple):
 
         def pairs(cells: Floats) -> Floats:
             count = entities.max() + 1
-            return sums_by(entities, cells, count) ** 2 - sums_by(entities, cells**2, count)
+            sums, squares = (sums_by(entities, terms, count) for terms in (cells, cells**2))
+            return np.asarray(sums**2 - squares)
 
         tiny, products = 1e-30, pairs(score)
         between = np.maximum(products.sum(axis=0) / (pairs(information).sum(axis=0) + tiny), tiny)

@@ -74,8 +74,8 @@ class _Search:
                     return self._accepted(key, entities, fixed)
                 key = [*key, *sorted(fixed, key=lambda i: chance[i])][:_MAX_KEY_FEATURES]
                 return self._accepted(key, self._partition(key), []) or alone
-            excess = agreement - 3 * chance
-            if excess.max() < 0.02:
+            excess = agreement - 1.5 * chance
+            if excess.max() < 0.01:
                 break
             key = [*key, int(excess.argmax())]
             entities = self._partition(key)
@@ -116,7 +116,7 @@ class _Search:
         counts = np.bincount(entities)
         means = sums_by(entities, self.targets, len(counts)) / counts[:, None]
         squares = np.bincount(entities, ((self.targets - means[entities]) ** 2).sum(axis=1))
-        means, squares, counts = (values[counts > 1] for values in (means, squares, counts))
+        means, squares, counts = means[counts > 1], squares[counts > 1], counts[counts > 1]
         noise = squares / (counts - 1) / counts
         jumps = ((np.diff(means, axis=0) ** 2).sum(axis=1) - noise[1:] - noise[:-1]) / 2
         error = jumps.std() * np.sqrt(1.5 / len(jumps))

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmlp._base.types import Floats
+from fastmlp._base.types import Floats, Numbers
 from fastmlp._sklearn.tabular.columns.features import Feature
 
 _MIN_BLANK_ROWS = 20  # for the networks to have learned what a blank means
 _DRAWS = 16
 
 
-def _blanks(X: Floats, features: list[Feature]) -> Floats:
+def _blanks(X: Floats, features: list[Feature]) -> Numbers:
     """Missing numbers, and categories that were rare or absent in training."""
     return np.asarray(np.equal(X, [0 if feature.categories else -1 for feature in features]))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from fastmlp._base.types import Floats
+from fastmlp._base.types import Floats, Numbers
 from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
 from fastmlp._sklearn.tabular.storable import coarse, run_means
 
@@ -25,7 +25,7 @@ class Hurdle:
     shifts: Floats = field(default_factory=_none)  # from the output to the other targets' centre
 
     @classmethod
-    def fit(cls, z: Floats, raw: Floats, is_zero: Floats, weights: Floats) -> "Hurdle":
+    def fit(cls, z: Floats, raw: Floats, is_zero: Numbers, weights: Floats) -> "Hurdle":
         if not is_zero.any():
             return cls()
         others = ~is_zero

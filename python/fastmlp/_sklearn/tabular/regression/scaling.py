@@ -31,6 +31,7 @@ _LOSSES = (SquaredError, AbsoluteError, Quantile, Poisson, Gamma, Tweedie)
 _MIN_SKEWNESS = 1.0  # for the log link,
 _MIN_VARIATION = 0.35  # with a standard deviation of at least this fraction of the mean
 _MIN_GAMMA_VARIATION = 2.0
+_FOR_ZERO = 1e-4  # of the mean. Learning zero itself would drive its logarithm down without end
 _ZERO_OFFSET = 0.25  # of a typical target, which is added so that zero has a logarithm
 
 
@@ -98,8 +99,8 @@ class Scaling:
             return cls("log", np.zeros_like(mean), mean, signs)
         if is_quantile and _is_skewed(y):  # the quantile of a logarithm is that of the number
             logs = np.log(np.where(y == 0, np.nan, abs(y)))
-            scale = signs * coarse(np.exp(np.nanmean(logs, axis=0)))
-            return cls("log", -_ZERO_OFFSET * scale * (y == 0).any(axis=0), scale, signs)
+            typical = signs * coarse(np.exp(np.nanmean(logs, axis=0)))
+            return cls("log", -_ZERO_OFFSET * typical * (y == 0).any(axis=0), typical, signs)
         if is_quantile:  # far targets must not set the scale where they do not set the loss
             fractions = np.clip(fractions, *np.quantile(fractions, [0.001, 0.999], axis=0))
         scale = coarse(fractions.std(axis=0) * unit * (np.ptp(fractions, axis=0) > 0))
@@ -125,7 +126,8 @@ class Scaling:
         """That of learning what the raw outputs need beyond `offsets`."""
         if loss.needs_output == "exp":
             power = loss.power if isinstance(loss, Tweedie) else 1.0 + isinstance(loss, Gamma)
-            ratios = np.maximum(self.standardised(y) * np.exp(-offsets), 1e-30 * (power == 2))
+            ratios = np.maximum(self.standardised(y) * np.exp(-offsets), 1e-30)
+            ratios[y == 0] = _FOR_ZERO
             return LogLinkRegression(ratios.astype(np.float32), weights, y.shape[1], power)
         z = (self.to_raw(y) - offsets).astype(np.float32)
         if isinstance(loss, SquaredError):

@@ -18,7 +18,8 @@ from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import evenly_spaced, make_folds
 from fastmlp._sklearn.tabular.ensemble.recipes import PROBE
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
-from fastmlp._sklearn.tabular.grouping.partitions import sums_by
+from fastmlp._sklearn.tabular.grouping.keys import Key
+from fastmlp._sklearn.tabular.grouping.partitions import join, sums_by
 from fastmlp._sklearn.tabular.regression.scaling import Scaling
 from fastmlp._sklearn.tabular.rows import Rows
 from fastmlp._sklearn.tabular.storable import coarse
@@ -27,6 +28,7 @@ _CUTS = (0.6, 0.8)  # the fractions of the rows that the backtests train on
 _MIN_ROWS, _MIN_INSTANTS = 50, 8
 _MIN_GAIN = 0.02  # of the later rows' loss, for a trend to be continued
 _MIN_CORRELATION = 0.9  # with the clock, for a feature to count as moving with it
+_WANDERING_MARGIN = 2  # for the errors of the level and the slope that the walk starts from
 _YEAR = 365.2425 * 86_400
 _PERIODS = 48  # whose means a slope is fitted to
 
@@ -103,6 +105,11 @@ def find_clock(rows: Rows) -> Clock | None:
     return latest or next(iter(counters), None)
 
 
+class _Line(NamedTuple):
+    slopes: Floats
+    wandering: Floats  # the variance that the level gains in a unit of time, as a random walk
+
+
 class _Outcome(NamedTuple):
     loss: float
     excess: Floats  # the variance of the later rows' errors beyond that of earlier ones
@@ -113,6 +120,7 @@ class _Outcome(NamedTuple):
 class Backtest:
     context: FitContext
     rows: Rows
+    key: Key | None
     clock: Clock
     scaling: Scaling
     make_task: Callable[[Floats], Task]  # from offsets
@@ -146,7 +154,9 @@ class Backtest:
         _, excess, horizon = (np.mean(v, axis=0) for v in zip(*outcomes[best], strict=True))
         # The last knot stands for the last date, which too few rows may hold for it to be stored.
         trend = self._trend(dated, self.clock.feature.size - 1, *best)
-        return replace(trend, drift=np.sqrt(np.maximum(excess, 0)), horizon=float(coarse(horizon)))
+        # Two backtests can both be lucky, so the level's own wandering sets a floor.
+        variance = np.maximum(excess, _WANDERING_MARGIN * self._line(dated).wandering * horizon)
+        return replace(trend, drift=np.sqrt(variance), horizon=float(coarse(horizon)))
 
     def _trend(self, rows: Indices, end: float, sloped: bool, recent: bool) -> Trend:
         """Past the end, time stands at its `recent` value, or is missing, which is its average."""
@@ -160,10 +170,10 @@ class Backtest:
         anchors = np.median(last[:, frozen], axis=0).round() if recent else -np.ones(len(frozen))
         zeros = np.zeros(self.context.task.outputs)
         return Trend(
-            self.clock, end, frozen, anchors, self._slopes(rows) if sloped else zeros, zeros
+            self.clock, end, frozen, anchors, self._line(rows).slopes if sloped else zeros, zeros
         )
 
-    def _slopes(self, rows: Indices) -> Floats:
+    def _line(self, rows: Indices) -> _Line:
         """By least squares on the means of short periods, beside a yearly cycle if one can show."""
         times = self.clock.times(self.rows.X[rows, self.clock.index])
         period = times.searchsorted(times, sorter=times.argsort()) * _PERIODS // len(times)
@@ -179,8 +189,9 @@ class Backtest:
         is_date = self.rows.encoder.columns[self.clock.feature.column].kind == "date"
         if is_date and 1.2 < np.ptp(years) < len(times) / 4:
             terms += [np.sin(2 * np.pi * years), np.cos(2 * np.pi * years)]
-        root = np.sqrt(sums[:, :1])
-        return np.asarray(np.linalg.lstsq(root * np.transpose(terms), root * means, None)[0][0])
+        root, design = np.sqrt(sums[:, :1]), np.transpose(terms)
+        coefficients = np.linalg.lstsq(root * design, root * means, None)[0]
+        return _Line(coefficients[0], _wandering(times, means - design @ coefficients))
 
     def _try(
         self, trends: list[Trend], earlier: Indices, later: Indices, fraction: float
@@ -188,7 +199,11 @@ class Backtest:
         """The trends have the same slopes, so one network serves them all."""
         X, offsets = self.rows.X, trends[0].offsets(self.rows.X)
         context = replace(self.context.within(fraction), task=self.make_task(offsets))
-        folds = make_folds(context, earlier, self.rows.groups)[:1]
+        groups, entities = self.rows.groups, self.key.entities if self.key else None
+        # If later rows are of new entities, they are compared with new ones: that error is known.
+        if entities is not None and np.isin(entities[later], entities[earlier]).mean() < 0.5:
+            groups = join(groups, entities)
+        folds = make_folds(context, earlier, groups)[:1]
         ensemble, held, outputs = train_ensemble(context, [PROBE], folds)
         before = self._variance(outputs + offsets[held], held)
         outcomes = []
@@ -205,3 +220,12 @@ class Backtest:
         weights = self.rows.weights[rows, None] * ((y != 0) | (self.scaling.link != "log"))
         errors = (weights * abs(self.scaling.to_raw(y) - z)).sum(axis=0)
         return np.asarray(np.pi / 2 * (errors / (weights.sum(axis=0) + 1e-300)) ** 2)
+
+
+def _wandering(times: Floats, levels: Floats) -> Floats:
+    """The slope of the variogram between a short lag and a longer one, in which noise cancels."""
+    short = max(len(times) // 24, 1)
+    if len(times) < 8 * short:
+        return np.zeros(levels.shape[1])
+    near, far = (np.mean((levels[k:] - levels[:-k]) ** 2, axis=0) for k in (short, 3 * short))
+    return np.asarray(np.maximum(far - near, 0) / (2 * short * np.diff(times).mean()))
