@@ -80,6 +80,7 @@ def test_the_first_layer_against_its_dense_form(width, dtype):
     )
 
 
+@pytest.mark.filterwarnings("ignore:unused columns")
 @pytest.mark.parametrize(
     ("change_x", "factor", "shift"),
     [
@@ -182,6 +183,7 @@ def test_several_targets_and_their_shapes():
     assert model.predict(X[:0]).shape == (0, 1)
 
 
+@pytest.mark.filterwarnings("ignore:unused columns")
 def test_weights():
     nothing, y = np.zeros((400, 1)), np.arange(400) % 4 == 0
     weighted = fm.TabularRegressor(**QUICK | {"effort": 0.5}).fit(

@@ -16,13 +16,13 @@ from fastmlp._sklearn.tabular.docstrings import with_common_docs
 from fastmlp._sklearn.tabular.ensemble.bagging import Trained
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
+from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.regression.blanks import blank_variances, seldom_blank
 from fastmlp._sklearn.tabular.regression.fitted import FittedTargets
 from fastmlp._sklearn.tabular.regression.intervals import ErrorModel, Levels, central_levels
 from fastmlp._sklearn.tabular.regression.outliers import wild_rows
 from fastmlp._sklearn.tabular.regression.scaling import Scaling, choose_loss, read_loss
 from fastmlp._sklearn.tabular.regression.trend import Backtest, find_clock
-from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.rows import Rows
 from fastmlp._sklearn.tabular.training import Training, train
 from fastmlp._sklearn.targets import as_targets

@@ -15,7 +15,7 @@ def wild_rows(X: Floats, y: Floats) -> Indices:
     """Those with a target beyond a gap that neither the tail nor a feature accounts for."""
     found: list[int] = []
     for deviations in (y / 2 - np.median(y / 2, axis=0)).T:
-        sides = []
+        sides: list[int] = []
         for side in (deviations, -deviations):
             rows = _beyond_gap(side)
             # On the short side of a skewed target, a row must also outdo the long side's bulk.
