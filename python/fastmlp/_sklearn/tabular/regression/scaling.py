@@ -114,13 +114,21 @@ class Scaling:
         return np.log(np.maximum(z, np.exp(-MAX_LOG))) if self.link == "log" else z
 
     def to_targets(self, z: Floats) -> Floats:
-        y = (np.exp(z, dtype=np.float64) if self.link == "log" else z) * self.scale + self.centre
-        lowest, highest = self._bounds
-        return np.asarray(np.minimum(np.maximum(y, lowest), highest))
+        y = (np.exp(z, dtype=np.float64) if self.link == "log" else z) * self.scale
+        y += self.centre
+        for bound, limits in self._bounds:
+            bound(y, limits, out=y)
+        return y
 
     @cached_property
-    def _bounds(self) -> tuple[Floats, Floats]:
-        return np.where(self.signs > 0, 0, -np.inf), np.where(self.signs < 0, 0, np.inf)
+    def _bounds(self) -> list[tuple[np.ufunc, Floats]]:
+        """Only those that apply, since each costs a tenth of one row's prediction."""
+        sides = ((np.maximum, 1), (np.minimum, -1))
+        return [
+            (bound, np.where(self.signs == sign, 0, -sign * np.inf))
+            for bound, sign in sides
+            if sign in self.signs
+        ]
 
     def task(self, loss: Loss, y: Floats, weights: Floats, offsets: Floats | float = 0.0) -> Task:
         """That of learning what the raw outputs need beyond `offsets`."""
