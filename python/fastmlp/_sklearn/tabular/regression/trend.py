@@ -99,10 +99,15 @@ def find_clock(rows: Rows) -> Clock | None:
             continue
         if encoder.columns[feature.column].kind == "date":
             dates += [Clock(i, feature)] if np.sum(X[:, i] >= 0) >= _MIN_ROWS else []
-        elif len(X) >= _MIN_ROWS and X[0, i] >= 0 and (X[1:, i] >= X[:-1, i]).all():
+        elif len(X) >= _MIN_ROWS and _is_sorted(X[:, i]):
             counters.append(Clock(i, feature))
     latest = max(dates, key=lambda clock: clock.feature.centre, default=None)
     return latest or next(iter(counters), None)
+
+
+def _is_sorted(positions: Floats) -> bool:
+    steps = np.diff(positions)
+    return bool(positions.min() >= 0 and (steps.min() >= 0 or steps.max() <= 0))
 
 
 class _Line(NamedTuple):
