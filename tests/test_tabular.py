@@ -285,3 +285,15 @@ def test_version_1_files_open_whole(name):
     expected = json.loads((folder / "expected.json").read_text())[name]
     method = getattr(fm.load(folder / f"{name}.safetensors"), expected["method"])
     np.testing.assert_allclose(method(expected["X"]), expected["result"], 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["tabular_classifier", "tabular_regressor"])
+def test_version_2_files_open_whole(name):
+    """The rows are of known and new entities, past the last date, and with a first blank."""
+    folder = Path(__file__).with_name("files") / "version2"
+    expected = json.loads((folder / "tabular.json").read_text())
+    model = fm.load(folder / f"{name}.safetensors")
+    assert (model.entity_columns_, model.n_entities_) == (["shop"], 100)
+    assert model.validation_loss_ < model.constant_loss_
+    for method, result in expected[name].items():
+        np.testing.assert_allclose(getattr(model, method)(expected["X"]), result, 1e-4, 1e-5)
