@@ -26,7 +26,7 @@ from fastmlp._sklearn.tabular.storable import coarse
 
 _CUTS = (0.6, 0.8)  # the fractions of the rows that the backtests train on
 _MIN_ROWS, _MIN_INSTANTS = 50, 8
-_MIN_GAIN = 0.02  # of the later rows' loss, for a trend to be continued
+_MIN_GAIN = 0.02  # of the later rows' loss, for a trend or the recent level to be continued
 _MIN_CORRELATION = 0.9  # with the clock, for a feature to count as moving with it
 _WANDERING_MARGIN = 2  # for the errors of the level and the slope that the walk starts from
 _YEAR = 365.2425 * 86_400
@@ -153,7 +153,7 @@ class Backtest:
                 outcomes.setdefault((sloped, recent), []).append(outcome)
 
         def loss(choice: tuple[bool, bool]) -> float:
-            return sum(outcome.loss for outcome in outcomes[choice]) * (1 + _MIN_GAIN * choice[0])
+            return sum(outcome.loss for outcome in outcomes[choice]) * (1 + _MIN_GAIN * sum(choice))
 
         best = min(outcomes, key=loss)
         _, excess, horizon = (np.mean(v, axis=0) for v in zip(*outcomes[best], strict=True))
