@@ -66,6 +66,14 @@ def test_labels_that_are_not_text():
         net.predict(frame)
 
 
+@pytest.mark.parametrize("label", ["a", 0])
+def test_a_series_is_a_column_for_a_network_of_one_input(label):
+    net, column = fm.Network([1, 1]), FRAME.a.set_axis([f"row {i}" for i in range(200)])
+    net.fit(column.to_frame(label), Y, 1)
+    for series in (column, FRAME.a):
+        np.testing.assert_array_equal(net.predict(series[::-1]), net.predict(X[::-1, :1]))
+
+
 def test_a_refused_frame_names_no_columns():
     net = network()
     with pytest.raises(ValueError, match="NaN"):

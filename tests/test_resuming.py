@@ -1,6 +1,7 @@
 """A fit that is broken and resumed is the unbroken fit, and a network remembers its training."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -81,6 +82,33 @@ def test_a_script_that_is_run_again_goes_on_from_its_checkpoint(options, tmp_pat
     assert third.fit(**options).loss == []
     assert_same_bits(third, whole)
     assert options["checkpoint"].read_bytes() == finished
+
+
+def test_a_fit_that_was_interrupted_within_an_epoch_goes_back_to_its_checkpoint(tmp_path):
+    calls = itertools.count()
+
+    def loss(prediction, y):
+        if next(calls) == 20:
+            raise KeyboardInterrupt
+        return np.mean((prediction - y) ** 2), 2 * (prediction - y) / y.size
+
+    whole, net, options = network(), network(), {"checkpoint": tmp_path / "file", "resume": True}
+    with pytest.raises(KeyboardInterrupt):
+        net.fit(X, Y, 5, 16, loss=loss, **options)
+    net.fit(X, Y, 5, 16, **options)
+    whole.fit(X, Y, 5, 16, loss=loss)
+    assert_same_bits(net, whole)
+
+
+def test_a_checkpoint_holds_what_a_callback_writes(tmp_path):
+    def prune(net, _):
+        net.weights[0][0] = 0
+
+    whole, net, options = network(), network(), {"checkpoint": tmp_path / "file", "resume": True}
+    whole.fit(X, Y, 6, callbacks=prune)
+    network().fit(X, Y, 3, callbacks=prune, **options)
+    net.fit(X, Y, 6, callbacks=prune, **options)
+    assert_same_bits(net, whole)
 
 
 @pytest.mark.parametrize(

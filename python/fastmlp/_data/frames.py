@@ -30,6 +30,8 @@ def known_order(name: str, table: TableLike, known: Names, strict: bool) -> list
 
     Unless `strict`, other names are fine as long as no known one has moved.
     """
+    if len(known) == 1 and getattr(table, "ndim", 2) == 1:
+        return None  # a series is then a column, and its labels are those of rows
     names = column_names(table)
     if names is None or names == known:
         return None
@@ -47,8 +49,8 @@ def known_order(name: str, table: TableLike, known: Names, strict: bool) -> list
         missing, new = set(known) - set(names), set(names) - set(known)
         raise ValueError(
             f"{name} must have the columns that the network was fitted on: "
-            f"{sorted(missing, key=str)} are missing and {sorted(new, key=str)} are new. "
-            "To go by position, pass an array"
+            f"{sorted(missing, key=str)!r:.300} are missing and {sorted(new, key=str)!r:.300} are "
+            "new. To go by position, pass an array"
         )
     return None
 

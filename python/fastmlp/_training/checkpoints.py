@@ -2,26 +2,40 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.snapshots import Snapshot
 from fastmlp._engine.trainer import Trainer
 from fastmlp._io.atomic import PathLike, check_replaceable
 from fastmlp._io.files import reading, write
 from fastmlp._io.state import as_snapshot, as_state
+from fastmlp._losses import UnsavedLoss
 from fastmlp._optimizers import Optimizer
 from fastmlp._training.loop import Fit, Hook
 
 
 class Remember(Hook):
-    """Keeps the engine's record of the fit current, and saves all to `path` if there is one."""
+    """Keeps the engine's record of the fit current, and saves all to `path` if there is one.
 
-    def __init__(self, path: PathLike | None) -> None:
-        self._path = path
+    It runs the caller's `callbacks`, since those may read the file or change the weights.
+    """
+
+    def __init__(self, path: PathLike | None, callbacks: Hook) -> None:
+        self._path, self._callbacks = path, callbacks
 
     def after_epoch(self, fit: Fit) -> None:
         fit.remember()
-        if self._path is not None:
-            write(self._path, as_state(fit.trainer.engine.snapshot()))
+        if self._path is None:
+            self._callbacks.after_epoch(fit)
+            return
+        engine = fit.trainer.engine
+        write(self._path, as_state(saved := engine.snapshot()))
+        self._callbacks.after_epoch(fit)
+        if not all(
+            map(np.array_equal, engine.tensors.values(), saved.buffers["parameters"].values())
+        ):
+            write(self._path, as_state(engine.snapshot()))
 
 
 def open_checkpoint(
@@ -39,7 +53,11 @@ def open_checkpoint(
         saved = as_snapshot(state)
 
     difference, kind = _difference(engine, saved), saved.counts.kind
-    is_ahead = engine.epochs_with(kind) >= saved.counts.epoch and engine.epoch > 0
+    done = engine.epochs_with(kind)
+    # A network that was stopped within the file's next epoch goes back to the start of that epoch.
+    is_ahead = done > saved.counts.epoch or (
+        done and (done, engine.step) == (saved.counts.epoch, saved.counts.step)
+    )
     if not difference and is_ahead:
         if engine.seed == saved.seed:
             return  # the network has come from that file, or has written it
@@ -51,7 +69,8 @@ def open_checkpoint(
             f"cannot resume from {path}, which holds another network: {difference}. Open it with "
             "fastmlp.load, choose another checkpoint, or delete it"
         )
-    saved.record.loss = saved.record.loss or engine.record.loss
+    if saved.record.loss in (None, UnsavedLoss()):
+        saved.record.loss = engine.record.loss or saved.record.loss
     trainer.restore(saved)
 
 

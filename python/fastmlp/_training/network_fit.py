@@ -220,8 +220,8 @@ class _NetworkFit:
         if verbose is not False and self.is_leader:
             hooks.append(ShowProgress(self.epochs, verbose))
         if self.callbacks or options.checkpoint is not None:  # a callback may save the network
-            hooks.append(Remember(options.checkpoint if self.is_leader else None))
-            hooks.append(Callbacks(self.callbacks, owner))
+            path = options.checkpoint if self.is_leader else None
+            hooks.append(Remember(path, Callbacks(self.callbacks, owner)))
         if group:
             hooks.append(StopTogether(group))
         return hooks
