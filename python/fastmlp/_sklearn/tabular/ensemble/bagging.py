@@ -23,8 +23,9 @@ from fastmlp._training.progress import Progress
 _MIN_WEIGHT = 0.03  # of a blend, for a part to be worth its time in prediction
 _MAX_BLENDED_CELLS = 500_000
 # Networks in training take this much at once, beyond what is in proportion to the table.
-_TRAINING_BYTES = 80_000_000
+_TRAINING_BYTES = 50_000_000
 _BYTES_PER_WEIGHT = 50  # with its gradient, moments, average and packed copies
+_BYTES_PER_FEATURE = 15_000  # for its curve, and its activations in a block of rows
 
 
 class Ensemble(NamedTuple):
@@ -129,7 +130,8 @@ def train_side_by_side(
     members = sorted(members, key=lambda member: -member.cost)
     costs = {member: member.cost for member in members}
     total, largest = sum(costs.values()), max(member.size for member in members)
-    room = (_TRAINING_BYTES + 10 * context.X.nbytes) // (_BYTES_PER_WEIGHT * largest)
+    each = _BYTES_PER_WEIGHT * largest + _BYTES_PER_FEATURE * context.X.shape[1]
+    room = (_TRAINING_BYTES + 10 * context.X.nbytes) // each
     threads = min(get_num_threads(), len(members), max(room, 1))
 
     def run(member: Member) -> None:

@@ -28,7 +28,7 @@ _WARM_UP = 0.15
 _MOST_PASS_ROWS = 50_000
 _MAX_JUDGED_CELLS = 250_000
 # From this many parameters on, every other checkpoint is kept, and in half precision.
-_MANY_PARAMETERS = 400_000
+_MANY_PARAMETERS = 300_000
 
 
 class Checkpoint(NamedTuple):

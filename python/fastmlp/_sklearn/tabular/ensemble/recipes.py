@@ -10,7 +10,7 @@ from fastmlp._engine.engine import Engine
 from fastmlp._layers import ColumnCurves, Dense, Dropout, Layer, Residual
 from fastmlp._sklearn.tabular.ensemble.basis import BIN, CATEGORY, SCALE, SILENT, VALUE, Basis
 
-_MAX_FEATURES_TIMES_WIDTH = 150_000
+_MANY_FEATURES, _NARROW_WIDTH = 1200, 32
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,8 @@ class Recipe:
 
     def for_table(self, rows: int, features: int) -> "Recipe":
         """Narrower for very many features and fewer rows, which could not use the weights."""
-        width = self.width
-        while rows < features and features * width > _MAX_FEATURES_TIMES_WIDTH and width > 32:
-            width //= 2
-        return replace(self, width=width)
+        is_wide = features > max(rows, _MANY_FEATURES)
+        return replace(self, width=min(self.width, _NARROW_WIDTH)) if is_wide else self
 
     def batch_size(self, rows: int) -> int:
         wanted = min(max(rows // 32, 32), self.most_batch_rows)

@@ -51,7 +51,8 @@ def distil(context: FitContext, trained: Trained) -> Ensemble:
     X[:rows] = context.X
     _make_up_rows(context, X[rows:taught], _MIX_TO_LEARN)
     _make_up_rows(context, X[taught:], _MIX_TO_EXAMINE)
-    outputs = trained.ensemble.outputs(X)
+    blocks = np.array_split(X, X.size // 200_000 + 1)  # which keeps the work space small
+    outputs = np.concatenate([trained.ensemble.outputs(block) for block in blocks])
     course = replace(context, X=X, task=task.imitation(outputs))
     fold = Fold(*np.split(np.arange(len(X)), [taught]))
     member = Member(course, STUDENT.for_table(rows, width), fold, context.seed())
