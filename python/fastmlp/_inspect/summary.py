@@ -1,6 +1,7 @@
 """A network as a table of text."""
 
 import html
+from collections.abc import Sequence
 
 from fastmlp._engine.architecture import Node
 from fastmlp._engine.engine import Engine
@@ -14,6 +15,17 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self)}</pre>"
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """The lines of a table. `sides` has "<" or ">" for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
 
 
 def _row(node: Node) -> tuple[str, ...]:
@@ -34,13 +46,7 @@ def summarise(engine: Engine) -> Summary:
         ("", "Input", "", str(architecture.inputs), ""),
         *map(_row, nodes),
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<>>", widths, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
+    lines = aligned(rows, "<<<>>")
     dense = architecture.dense
     weights = sum(node.inputs * node.outputs for node in dense)
     biases = sum(node.outputs for node in dense)

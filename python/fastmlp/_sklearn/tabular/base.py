@@ -29,6 +29,8 @@ from fastmlp._sklearn.tabular.columns.frames import read_table
 from fastmlp._sklearn.tabular.ensemble.basis import basis_for
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
+from fastmlp._sklearn.tabular.explanation.background import made_up_background
+from fastmlp._sklearn.tabular.explanation.explaining import Background, Explaining
 from fastmlp._sklearn.tabular.rows import Part, Rows, prepare_rows, read_groups
 from fastmlp._sklearn.tabular.training import Training
 from fastmlp._sklearn.targets import as_sample_weight
@@ -37,6 +39,7 @@ _FIGURES = ("validation_score", "constant_score", "validation_loss", "constant_l
 # The state of a fit that pickles leave to the description, with release 0.1.0's names too.
 _DESCRIBED = (
     "_encoder",
+    "_background",
     "_model",
     "_targets",
     "_centre",
@@ -47,7 +50,7 @@ _DESCRIBED = (
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
+class BaseTabular(Explaining, PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     effort: float = 1.0
     time_limit: float | None = None
     compact: bool = True
@@ -119,6 +122,10 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
             self._report(rows, task, training.members.held, held_outputs)
             # Under a tight limit, all of the time has gone into accuracy.
             self._model = training.model(compact and time.monotonic() - started < 0.75 * limit)
+            features, given = rows.encoder.features, slice(len(rows.train))
+            self._background = Background(
+                made_up_background(self._raw_outputs, rows.X[given], rows.weights[given], features)
+            )
         return self
 
     def _read_part(
@@ -228,6 +235,9 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         return self._encoder.transform(X, type(self).__name__)
 
+    def _predict_encoded(self, encoded: Floats) -> Floats:
+        return self._as_prediction(self._raw_outputs(encoded))
+
     def _source_columns(self) -> Indices:
         """The position of the raw column behind each column of what `_encode` gives."""
         return np.array([feature.column for feature in self._encoder.features])
@@ -271,6 +281,8 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
             "fit": {"copies": self.n_copies_}
             | {k: v for k, v in figures.items() if np.isfinite(v)},
         }
+        if self._background:
+            tensors = {**tensors, "background": self._background.rows}
         return State(description, tensors)
 
     def _restore(self, state: State) -> None:
@@ -278,7 +290,11 @@ class BaseTabular(PickledByPublicName, BaseEstimator):  # type: ignore[misc]
         if state.description["version"] == 1:
             state = storage.from_version_1(state)
         self._adopt(Encoder.rebuild(state.description["table"]))
-        self._restore_model(state)
+        tensors, self._background = dict(state.tensors), None
+        if (rows := tensors.pop("background", None)) is not None:
+            rows = storage.finite_array("background", rows, (-1, len(self._encoder.features)))
+            self._background = Background(rows.astype(np.float32))
+        self._restore_model(State(state.description, tensors))
         fit = state.description["fit"]
         self.n_copies_ = integer("copies", fit["copies"], 0)
         for name in _FIGURES:

@@ -85,7 +85,7 @@ class TabularClassifier(Classifier, BaseTabular):
         ndarray of shape (rows, classes)
             In the order of `classes_`. Each row sums to 1.
         """
-        return self._as_prediction(self._raw_outputs(self._encode(X)))
+        return self._predict_encoded(self._encode(X))
 
     def predict_log_proba(self, X: TableLike) -> Floats:
         """Give the logarithm of each class's probability, which is always finite.

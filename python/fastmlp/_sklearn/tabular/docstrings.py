@@ -21,6 +21,8 @@ verbose : bool, optional
 _ATTRIBUTES = """\
 validation_loss_, constant_loss_ : float
     The mean of `loss_` on the same rows, for the model and for the constant.
+feature_importances_ : ndarray of shape (columns,)
+    Each column's mean absolute part in predictions, as fractions that sum to 1.
 n_copies_ : int
     How many training rows were recognised as copies of others.
 entity_columns_ : list of str

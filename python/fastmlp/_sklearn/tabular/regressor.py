@@ -159,9 +159,6 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
             return self._model.outputs(encoded)
         return trend.added(self._model.outputs(trend.inputs(encoded)), encoded)
 
-    def _predict_encoded(self, encoded: Floats) -> Floats:
-        return self._as_prediction(self._raw_outputs(encoded))
-
     def _as_prediction(self, z: Floats) -> Floats:
         y = self._targets.scaling.to_targets(z)
         return y[:, 0] if self._targets.is_flat else y

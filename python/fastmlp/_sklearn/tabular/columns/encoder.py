@@ -84,6 +84,11 @@ class Encoder:
             if column.kind == "date"
         }
 
+    def cells_as_text(self, X: TableLike) -> list[list[str]]:
+        """For each fitted column, a label for each of its cells in X."""
+        raw_column = self._match(X, "the model")[1]
+        return [raw_column(i).labels() for i in range(len(self.columns))]
+
     def _read_quickly(self, X: TableLike) -> Floats | None:
         """For plain numbers or a single row. None leaves all else, errors too, to `_read`."""
         row: list[float] = []

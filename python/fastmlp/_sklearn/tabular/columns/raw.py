@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmlp._base.types import Indices, Numbers
+from fastmlp._sklearn.tabular.columns.cells import is_collection, is_null
 
 
 class RawColumn(NamedTuple):
@@ -22,6 +23,19 @@ class RawColumn(NamedTuple):
         values = self.values
         cells: list[Any] = list(values) if values.dtype.kind == "M" else values.tolist()
         return cells
+
+    def labels(self) -> list[str]:
+        texts = list(map(self._label, self.cells()))
+        return texts if self.codes is None else [texts[code] for code in self.codes]
+
+    def _label(self, cell: Any) -> str:
+        if is_collection(cell):
+            return "[…]"
+        if is_null(cell):
+            return "missing"
+        if isinstance(cell, np.datetime64):
+            return str(np.datetime_as_string(cell, "auto")) + " UTC" * bool(self.zone)
+        return f"{cell:.6g}" + " s" * self.is_duration if isinstance(cell, float) else str(cell)
 
     def only(self, rows: Indices) -> "RawColumn":
         if self.codes is None:

@@ -1,7 +1,6 @@
 """An explanation, and its two pictures."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,7 +40,7 @@ class Explanation:
     outputs: list[Any]
     _is_probability: bool
     _levels: Floats  # (rows, columns): a number's place among those fitted, from 0 to 1, or NaN
-    _cell: Callable[[int, int], str] = field(compare=False)  # a row's cell in a column, as text
+    _cells: list[list[str]]  # for each column, each row's as text
 
     def __repr__(self) -> str:
         sizes = abs(self._of(None)[0]).sum(axis=0)
@@ -97,7 +96,7 @@ class Explanation:
             quantity = f"part in the {quantity}"
         else:
             _draw_steps(axes, parts[0], base)
-            cells = (_shortened(self._cell(row, i)) for i in order)
+            cells = (_shortened(self._cells[i][row]) for i in order)
             labels = [f"{label} = {cell}" for label, cell in zip(labels, cells, strict=True)]
         labels += [f"{rest:,} other columns"] * bool(rest)
         # Names are the user's text, in which a dollar sign does not begin a formula.
@@ -135,7 +134,7 @@ def _draw_steps(axes: "Axes", parts: Floats, base: float) -> None:
     starts, lines = ends - parts, np.arange(len(parts))
     axes.barh(lines, parts, 0.7, starts, color=np.where(parts > 0, _RISE, _FALL))
     for line, part, right in zip(lines, parts, np.maximum(starts, ends), strict=True):
-        offset = {"xytext": (4, 0), "textcoords": "offset points"}
+        offset: dict[str, Any] = {"xytext": (4, 0), "textcoords": "offset points"}
         axes.annotate(_figure(part, "+"), (right, line), va="center", size=9, **offset)
     axes.axvline(base, color=_NEUTRAL, linestyle=":", linewidth=1, zorder=0)
     axes.axvline(ends[0], color="black", linewidth=1, zorder=0)

@@ -64,6 +64,16 @@ class _AllCoalitions:
         return np.asarray(self._factors @ means)
 
 
+def _balanced_orders(count: int, groups: int) -> Indices:
+    """Random orders from Latin squares: in each run of them, a group has each position once."""
+    random, ascending = np.random.default_rng(0), np.arange(groups)
+    squares = []
+    for done in range(0, count, groups):
+        labels, positions, shifts = (random.permutation(ascending) for _ in range(3))
+        squares.append(labels[(positions + shifts[: count - done, None]) % groups])
+    return np.concatenate(squares)
+
+
 class _SampledOrders:
     """Walks from each background row to the explained one, a group at a time.
 
@@ -73,13 +83,12 @@ class _SampledOrders:
 
     def __init__(self, model: Model, background: Floats, groups: Indices, pairs: int) -> None:
         self._model, self._groups, self._count = model, groups, int(groups.max()) + 1
-        ascending = np.tile(np.arange(self._count), (pairs * len(background), 1))
-        orders = np.random.default_rng(0).permuted(ascending, axis=1)
+        orders = _balanced_orders(pairs * len(background), self._count)
         self._orders = np.concatenate([orders, orders[:, ::-1]])
         # For each walk, the step at which each feature changes.
         self._steps = np.argsort(self._orders, axis=1).astype(np.int32)[:, groups]
-        self._starts = np.tile(background, (2 * pairs, 1))
-        self._start_outputs = np.tile(model(background).astype(np.float64), (2 * pairs, 1))
+        starts = np.tile(np.repeat(np.arange(len(background)), pairs), 2)
+        self._starts, self._start_outputs = background[starts], model(background)[starts]
         self._by_group = np.argsort(groups, kind="stable")
         self._group_starts = np.searchsorted(groups[self._by_group], np.arange(self._count))
 
