@@ -117,7 +117,7 @@ def test_many_columns_and_one_that_is_unused():
 def test_the_summary(models):
     model = models["one target"]
     text = model.summary()
-    assert f"R²: {model.validation_score_:.3f} (a constant: {model.constant_score_:.3f})" in text
+    assert f"R²: {model.validation_score_:.3f} (a constant: {model.constant_score_:z.3f})" in text
     assert [line.split()[0] for line in text.splitlines()[-5:]] == list(FRAME)
     assert "2 categories" in text
     assert "accuracy" in models["classes"].summary()

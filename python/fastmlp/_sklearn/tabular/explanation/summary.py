@@ -31,16 +31,16 @@ def _facts(estimator: Any) -> list[str]:
         score = "accuracy" if hasattr(estimator, "classes_") else "R²"
         lines += [
             f"Held-out {score}: {estimator.validation_score_:.3f} "
-            f"(a constant: {estimator.constant_score_:.3f})",
+            f"(a constant: {estimator.constant_score_:z.3f})",
             f"Held-out loss: {estimator.validation_loss_:.4g} "
             f"(a constant: {estimator.constant_loss_:.4g})",
         ]
     if estimator.n_copies_:
-        lines.append(f"{estimator.n_copies_:,} copied rows were held out with their originals")
+        lines.append(f"Copied rows, held out with their originals: {estimator.n_copies_:,}")
     if estimator.n_entities_:
         names = ", ".join(estimator.entity_columns_)
-        lines.append(f"{estimator.n_entities_:,} entities are recognised by {names}")
+        lines.append(f"Entities, recognised by {names}: {estimator.n_entities_:,}")
     if column := getattr(estimator, "time_column_", None):
         trend = "a trend goes on and " * estimator.has_trend_
-        lines.append(f"Past the last {column}, {trend}intervals widen")
+        lines.append(f"Past the last date in {column}: {trend}intervals widen")
     return lines
