@@ -4,13 +4,20 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastmlp as fm
 
 DTYPES = ["float32", "float64"]
 DEVICE = os.environ.get("FASTMLP_TEST_DEVICE", "cpu")
+
+measures_costs = pytest.mark.skipif(
+    DEVICE != "cpu" or "asan" in Path("/proc/self/maps").read_text(),
+    reason="a sanitizer or a GPU driver takes memory and time of its own",
+)
 
 # (loss, output activation, outputs)
 LOSSES = [

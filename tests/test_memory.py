@@ -1,22 +1,17 @@
 """Nothing is copied that need not be, and nothing leaks."""
 
 import gc
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fastmlp as fm
-from cases import DEVICE, linear_problem, run_python
+from cases import DEVICE, linear_problem, measures_costs, run_python
 
 PEAK = """
     def peak():
         return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 """
-measures_memory = pytest.mark.skipif(
-    DEVICE != "cpu" or "asan" in Path("/proc/self/maps").read_text(),
-    reason="a sanitizer or a GPU driver holds memory of its own",
-)
 
 
 def test_weights_and_biases_are_views():
@@ -74,7 +69,7 @@ def test_a_wrong_out_is_refused(out):
         fm.Network([4, 1]).predict(linear_problem()[0], out=out)
 
 
-@measures_memory
+@measures_costs
 @pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("f4", "F"), ("f8", "C"), ("i2", "F")])
 def test_x_is_read_in_place(dtype, order):
     run_python(f"""{PEAK}
@@ -91,7 +86,7 @@ def test_x_is_read_in_place(dtype, order):
     """)
 
 
-@measures_memory
+@measures_costs
 def test_a_million_predictions_leak_nothing():
     run_python(f"""{PEAK}
     net, row = fm.Network([8, 16, 2]), np.ones(8, "f")

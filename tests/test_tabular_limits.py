@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import sys
 import time
 
 import numpy as np
@@ -10,9 +9,10 @@ import pytest
 import safetensors
 
 import fastmlp as fm
-from cases import DEVICE, run_python
+from cases import DEVICE, measures_costs, run_python
 
 
+@measures_costs
 def test_the_time_limit_holds_with_a_thousand_classes():
     random, y = np.random.default_rng(0), np.arange(10_000) % 1000
     X = random.standard_normal((1000, 10))[y] + 0.3 * random.standard_normal((10_000, 10))
@@ -24,21 +24,20 @@ def test_the_time_limit_holds_with_a_thousand_classes():
     assert model.validation_score_ > 10 * model.constant_score_
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@measures_costs
 def test_a_wide_table_takes_little_memory():
     output = run_python("""
     def megabytes(key):
         return next(int(s.split()[1]) for s in open("/proc/self/status") if key in s) / 1000
 
     X = np.random.default_rng(0).standard_normal((300, 2000))
-    model = fm.TabularRegressor(effort=0.04)
+    model = fm.TabularRegressor(effort=0.04, random_state=0)
     fm.set_num_threads(1)
     before = megabytes("VmRSS")
     model.fit(X, X[:, 0])
     print(megabytes("VmHWM") - before)
     """)
-    # It takes 210 to 240, as the allocator has it.
-    assert float(output.stdout) < 280
+    assert float(output.stdout) < 220  # of 400 in all, since the imports take 180
 
 
 def numbers_in(value):

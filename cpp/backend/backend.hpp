@@ -19,7 +19,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual void* allocate(std::size_t bytes, Access access) = 0;
-  virtual void release(void* memory, Access access) noexcept = 0;
+  virtual void release(void* memory, std::size_t bytes, Access access) noexcept = 0;
   // Both are ordered after the operations issued so far. When `copy` returns, the host may read.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void clear(void* memory, std::size_t bytes) = 0;

@@ -42,7 +42,7 @@ class Buffer {
     return *this;
   }
   ~Buffer() {
-    if (data_) device_->release(data_, access_);
+    if (data_) device_->release(data_, bytes(), access_);
   }
 
   Device* device() const { return device_; }

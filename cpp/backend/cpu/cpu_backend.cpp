@@ -20,9 +20,7 @@ class HostDevice final : public Device {
   HostDevice() : Device(true) {}
 
   void* allocate(std::size_t bytes, Access) override {
-    // Kernels walk down the columns of wide matrices, which takes many small pages.
-    const Index alignment = bytes >= kHugePage / 4 ? kHugePage : 64;
-    const auto size = static_cast<std::size_t>(round_up(static_cast<Index>(bytes), alignment));
+    const auto [alignment, size] = shape_of(bytes);
     void* memory = std::aligned_alloc(alignment, size);
     if (!memory) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
@@ -30,7 +28,14 @@ class HostDevice final : public Device {
 #endif
     return memory;
   }
-  void release(void* memory, Access) noexcept override { std::free(memory); }
+  void release(void* memory, [[maybe_unused]] std::size_t bytes, Access) noexcept override {
+#ifdef MADV_HUGEPAGE
+    // The heap seldom reuses the hole that such a block leaves, and would keep its pages.
+    const auto [alignment, size] = shape_of(bytes);
+    if (alignment == kHugePage) madvise(memory, size, MADV_DONTNEED);
+#endif
+    std::free(memory);
+  }
   void copy(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }
@@ -38,7 +43,14 @@ class HostDevice final : public Device {
   void finish() override {}
 
  private:
-  static constexpr Index kHugePage = 2 << 20;
+  static constexpr std::size_t kHugePage = 2 << 20;
+
+  // A block's alignment and size. Kernels walk down the columns of wide matrices, which would take
+  // many small pages.
+  static std::pair<std::size_t, std::size_t> shape_of(std::size_t bytes) {
+    const std::size_t alignment = bytes >= kHugePage / 4 ? kHugePage : 64;
+    return {alignment, (bytes + alignment - 1) / alignment * alignment};
+  }
 };
 
 Tuning chosen_tuning() {

@@ -83,7 +83,7 @@ class Gpu final : public Device {
     return memory;
   }
 
-  void release(void* memory, Access access) noexcept override {
+  void release(void* memory, std::size_t, Access access) noexcept override {
     if (access == device_only) return report(cudaFreeAsync(memory, stream()), "freeing");
     report(cudaFree(memory), "freeing");  // which waits for whatever may still be using it
   }
