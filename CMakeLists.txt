@@ -37,6 +37,8 @@ add_library(fastmlp_core STATIC
   cpp/backend/cpu/blas.cpp
   cpp/backend/cpu/cpu_backend.cpp
   cpp/backend/cpu/dispatch.cpp
+  cpp/backend/cpu/packing.cpp
+  cpp/backend/cpu/rounded_dispatch.cpp
   cpp/model/inference.cpp
   cpp/model/network.cpp
   cpp/model/staging.cpp

@@ -28,7 +28,7 @@ LEVELS = [
     ["_io", "_inspect"],
     ["_training"],
     ["_network"],
-    ["_sklearn"],
+    ["_predictor", "_sklearn"],
     ["_loading", "activations", "losses"],
     ["__init__"],
 ]

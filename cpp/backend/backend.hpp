@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "backend/gemm.hpp"
@@ -44,6 +45,16 @@ class Backend {
 
   virtual void gemm(const Gemm<T>& product) = 0;
 
+  // Throws std::invalid_argument unless products may ask for this precision.
+  virtual void require(Precision precision) const = 0;
+
+  // Rounds weights that will not change, for `Gemm::packed`. Null if they are best read as they
+  // are. Only int8 reads the bias and the grids.
+  virtual std::shared_ptr<const PackedFactor> pack(Matrix<const T> /*weights*/, const T* /*bias*/,
+                                                   Precision, const Quantisation&) const {
+    return nullptr;
+  }
+
   template <class Operation>
   void run(const Operation& operation) {
     launch(Operations<T>::template index_of<Operation>, &operation, operation.work());
@@ -77,6 +88,9 @@ class Backend {
 
   virtual void launch(int kind, const void* operation, Work work) = 0;
 };
+
+// For "bfloat16" or "int8", or the name of the parameters' own type.
+Precision find_precision(const std::string& name);
 
 // The back end for a device's name. It lives as long as the process.
 template <class T>

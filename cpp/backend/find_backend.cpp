@@ -6,6 +6,13 @@
 
 namespace fastmlp {
 
+Precision find_precision(const std::string& name) {
+  if (name == "float32" || name == "float64") return Precision::full;
+  if (name == "bfloat16") return Precision::bfloat16;
+  if (name == "int8") return Precision::int8;
+  throw std::invalid_argument("unknown precision '" + name + "'");
+}
+
 template <class T>
 Backend<T>& find_backend(const std::string& device) {
   if (device == "cpu") return cpu_backend<T>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/operations/activate.hpp"
+#include "backend/precision.hpp"
 
 namespace fastmlp {
 
@@ -19,6 +20,10 @@ struct Gemm {
   // Rows of the whole batch, when c holds a block of them. A choice that changes the rounding
   // goes by this, so that results do not depend on how the batch was cut.
   Index batch_rows = 0;
+  // What a and b are rounded to, if the device gains by it. int8 needs a packed b.
+  Precision precision = Precision::full;
+  const PackedFactor* packed = nullptr;  // b in that precision, if it is not transposed
+  Index first_packed_col = 0;            // where c holds only some of its columns
 
   FASTMLP_INLINE bool fuses_relu() const {
     return activation.kind == kRelu && !activation.derivative;

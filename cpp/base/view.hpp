@@ -34,7 +34,7 @@ inline constexpr Index kRowAlignment = 16;
 // Rows are padded to whole vectors, so that kernels need no masked loads, and the padding that a
 // kernel touches holds zeros. A single column is the exception: it is stored as one dense vector.
 template <class T>
-constexpr Index padded_stride(Index cols) {
+FASTMLP_INLINE constexpr Index padded_stride(Index cols) {
   if (cols == 1) return 1;
   const Index lines = ceil_div(cols, kLine<T>);
   // At a multiple of 1 KiB, the rows of a column panel would all compete for a few cache sets.

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backend/cpu/kernel_table.hpp"
+#include "backend/cpu/rounded_kernels.hpp"
 
 namespace fastmlp::bench {
 
@@ -29,10 +30,11 @@ double best_seconds(double seconds, F run) {
 
 // One core's floating-point operations per second, with nothing but multiply-adds to do.
 template <class T>
-double peak_flops() {
+double peak_flops(Precision precision) {
+  const RoundedKernels* rounded = rounded_kernels(precision);
+  const auto saturate = rounded ? rounded->saturate : instruction_set().kernels<T>().saturate;
   Index count = 0;
-  const double seconds =
-      best_seconds(0.2, [&] { count = instruction_set().kernels<T>().saturate(1'000'000); });
+  const double seconds = best_seconds(0.2, [&] { count = saturate(1'000'000); });
   return 2 * static_cast<double>(count) / seconds;
 }
 

@@ -38,9 +38,19 @@ DenseArray as_array(const std::vector<T>& cells, Index rows) {
       reinterpret_cast<const char*>(cells.data()), rows, cols, cols * size, size, kElementOf<T>};
 }
 
+// As a Predictor is. The grids at int8 are wide enough for all values of this network.
+template <class T>
+void pack(Network<T>& network, const Options& options) {
+  const Index widest = *std::max_element(options.sizes.begin(), options.sizes.end());
+  const std::vector<float> lows(widest, -16), steps(widest, 0.125f), scales(widest, 0.001f);
+  network.pack(
+      std::vector<Quantisation>(network.depth(), {lows.data(), steps.data(), scales.data()}));
+}
+
 template <class T>
 double seconds_per_batch(const Options& options) {
-  const Network<T> network(find_backend<T>(options.device), options.sizes[0], layers_for(options));
+  Network<T> network(find_backend<T>(options.device), options.sizes[0], layers_for(options),
+                     find_precision(options.precision));
   std::mt19937 random(0);
   std::normal_distribution<T> normal;
   for (const Tensor& tensor : network.tensors()) {
@@ -63,6 +73,7 @@ double seconds_per_batch(const Options& options) {
   Heartbeat silent;
 
   if (options.predict) {
+    pack(network, options);
     std::vector<T> out(rows * outputs);
     const Index calls =
         1 + static_cast<Index>(1e7 / (flops_per_row(options) * static_cast<double>(rows)));
@@ -105,16 +116,20 @@ void report(const Options& options) {
   for (const Index size : options.sizes)
     sizes.append(sizes.empty() ? "" : "-").append(std::to_string(size));
   const std::pair<const char*, std::string> settings[] = {
-      {"sizes", sizes},           {"task", options.predict ? "predict" : "train"},
-      {"dtype", options.dtype},   {"activation", options.activation},
-      {"device", options.device}, {"isa", instruction_set().name}};
+      {"sizes", sizes},
+      {"task", options.predict ? "predict" : "train"},
+      {"dtype", options.dtype},
+      {"activation", options.activation},
+      {"device", options.device},
+      {"isa", instruction_set().name},
+      {"precision", options.precision}};
   std::vector<std::pair<const char*, double>> figures = {{"batch", options.batch},
                                                          {"threads", options.threads},
                                                          {"microseconds_per_step", seconds * 1e6},
                                                          {"rows_per_second", rows_per_second},
                                                          {"gflops", flops / 1e9}};
   if (options.device == "cpu") {
-    const double peak = peak_flops<T>() * options.threads;
+    const double peak = peak_flops<T>(find_precision(options.precision)) * options.threads;
     figures.insert(figures.end(), {{"peak_gflops", peak / 1e9}, {"share_of_peak", flops / peak}});
   }
   if (options.threads > 1)

@@ -15,6 +15,7 @@ cross-entropy for several. FASTMLP_ISA forces an instruction set.
   --rows N            rows of data (32 batches)
   --activation NAME   of the hidden layers (relu)
   --dtype NAME        float32 or float64 (float32)
+  --precision NAME    of the products: bfloat16, or with --predict int8 (the dtype)
   --device NAME       cpu or cuda (cpu)
   --threads N         (1)
   --seconds S         how long to measure (1)
@@ -64,6 +65,8 @@ Options parse_options(const std::vector<std::string>& arguments) {
       options.activation = value();
     } else if (flag == "--dtype") {
       options.dtype = value();
+    } else if (flag == "--precision") {
+      options.precision = value();
     } else if (flag == "--device") {
       options.device = value();
     } else if (flag == "--threads") {
@@ -82,6 +85,13 @@ Options parse_options(const std::vector<std::string>& arguments) {
   }
   if (options.dtype != "float32" && options.dtype != "float64") {
     throw std::invalid_argument("--dtype must be float32 or float64, got '" + options.dtype + "'");
+  }
+  if (options.precision.empty()) options.precision = options.dtype;
+  if (options.precision != options.dtype && options.precision != "bfloat16" &&
+      !(options.precision == "int8" && options.predict)) {
+    throw std::invalid_argument(
+        "--precision must be the dtype, bfloat16, or with --predict int8, got '" +
+        options.precision + "'");
   }
   return options;
 }

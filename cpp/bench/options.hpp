@@ -12,6 +12,7 @@ struct Options {
   Index batch = 256;
   Index rows = 0;  // 0 for enough to fill a few dozen batches
   std::string activation = "relu", dtype = "float32", device = "cpu";
+  std::string precision;  // the dtype unless it is given
   int threads = 1;
   double seconds = 1;
   bool predict = false, json = false, help = false;

@@ -16,8 +16,8 @@ namespace py = pybind11;
 template <class T>
 struct Engine {
   Engine(Index inputs, const std::vector<LayerSpec>& specs, const std::string& device,
-         std::uint64_t seed)
-      : network(find_backend<T>(device), inputs, specs), trainer(network, seed) {}
+         std::uint64_t seed, Precision precision)
+      : network(find_backend<T>(device), inputs, specs, precision), trainer(network, seed) {}
 
   // Runs fn(heartbeat) without the GIL. At each beat it handles signals and calls `listener`, and a
   // writer lets waiting readers through, since the weights are whole between steps.
@@ -59,7 +59,7 @@ struct Engine {
     return result;
   }
 
-  const Network<T> network;
+  Network<T> network;
   Trainer<T> trainer;
   WeightsLock lock;
 };

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/kernel_table.hpp"
+#include "backend/cpu/rounded_kernels.hpp"
 #include "backend/cuda/cuda_backend.hpp"
 #include "base/thread_pool.hpp"
 #include "bindings/engine.hpp"
@@ -34,9 +35,16 @@ void bind_precision(py::module_ module) {
   bind_training<T>(module, engine);
 }
 
+py::object instructions_for(Precision precision) {
+  const RoundedKernels* kernels = rounded_kernels(precision);
+  return kernels ? py::cast(kernels->name) : py::none();
+}
+
 py::dict build_info() {
   return py::dict("isa"_a = instruction_set().name,
-                  "supported_isas"_a = supported_instruction_sets(), "blas"_a = blas_description(),
+                  "supported_isas"_a = supported_instruction_sets(),
+                  "bfloat16"_a = instructions_for(Precision::bfloat16),
+                  "int8"_a = instructions_for(Precision::int8), "blas"_a = blas_description(),
                   "compiler"_a = __VERSION__, "cuda"_a = cuda_build());
 }
 
@@ -58,6 +66,7 @@ PYBIND11_MODULE(_core, module) {
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));
   module.attr("ACTIVATIONS") = py::tuple(py::cast(Activations::names()));
+  module.attr("LEAST_ROUNDED_SIDE") = kLeastRoundedSide;
   module.def("build_info", build_info);
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);

@@ -110,12 +110,31 @@ using SpecTuple = std::tuple<std::string, Index, std::string, double, decltype(S
 
 template <class T>
 std::unique_ptr<Engine<T>> make_engine(Index inputs, const std::vector<SpecTuple>& layers,
-                                       const std::string& device, std::uint64_t seed) {
+                                       const std::string& device, std::uint64_t seed,
+                                       const std::string& precision) {
   std::vector<LayerSpec> specs;
   for (const auto& [kind, units, activation, dropout, settings] : layers) {
     specs.push_back({kind, units, activation, dropout, {settings}});
   }
-  return std::make_unique<Engine<T>>(inputs, specs, device, seed);
+  return std::make_unique<Engine<T>>(inputs, specs, device, seed, find_precision(precision));
+}
+
+using Grid = py::array_t<float, py::array::c_style>;
+
+// `grids` has the lows, steps and scales of each int8 layer, by its index.
+template <class T>
+void pack(Engine<T>& engine, const std::map<Index, std::tuple<Grid, Grid, Grid>>& grids) {
+  Network<T>& network = engine.network;
+  std::vector<Quantisation> all(network.depth());
+  for (const auto& [layer, arrays] : grids) {
+    const auto& [lows, steps, scales] = arrays;
+    all.at(layer) = {lows.data(), steps.data(), scales.data()};
+    if (lows.size() != network.after(layer).value.cols || steps.size() != lows.size() ||
+        scales.size() != network.after(layer + 1).value.cols) {
+      throw py::value_error("a grid has the wrong size");
+    }
+  }
+  engine.call(WeightsLock::write, [&](Heartbeat&) { network.pack(all); });
 }
 
 template <class T>
@@ -134,6 +153,7 @@ py::class_<Engine<T>> bind_engine(py::module_& module) {
   py::class_<Engine<T>> engine(module, "Engine");
   engine.def(py::init(&make_engine<T>))
       .def("tensors", tensors<T>)
+      .def("pack", pack<T>)
       .def("quick_predictor", quick_predictor<T>)
       .def("trace", trace<T>)
       .def("jacobian", jacobian<T>)

@@ -45,6 +45,7 @@ struct LayerSite {
   const Signal &in, &out;
   const Signal* partner;  // a join's is the input of its fork; a fork's, the output of its join
   Device& device;
+  Precision precision;
   ParameterLayout<T>& parameters;
   WorkspaceLayout<T>& workspace;
 };
@@ -62,6 +63,9 @@ class Layer {
   // delta(out) from delta(in), through the activation gradient of `out`.
   virtual void tangent(const Pass<T>& pass) const = 0;
   virtual void gradient(const Pass<T>&, const GradientRequest<T>&) const {}
+
+  // Rounds the weights once and for all, before any pass. They must not change afterwards.
+  virtual void pack(const Backend<T>&, const T* /*parameters*/, const Quantisation&) {}
 
   // Called once a training batch is sure to be learned from.
   virtual void track_statistics(const Pass<T>&) const {}

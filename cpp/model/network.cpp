@@ -26,8 +26,10 @@ std::vector<const Signal*> pair_residual_ends(const std::vector<LayerSpec>& spec
 }  // namespace
 
 template <class T>
-Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<LayerSpec>& specs)
+Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<LayerSpec>& specs,
+                    Precision precision)
     : backend(its_backend), starts_dense_(specs.at(0).kind == "dense") {
+  backend.require(precision);
   signals_.push_back({.value = {.cols = inputs}, .delta = {}, .derivative = {}, .is_input = true});
   for (const LayerSpec& spec : specs) {
     const Index from = signals_.back().value.cols, to = spec.units ? spec.units : from;
@@ -44,8 +46,9 @@ Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<Lay
 
   const auto partners = pair_residual_ends(specs, signals_);
   for (Index i = 0; i < std::ssize(specs); ++i) {
-    layers_.push_back(make_layer<T>({specs[i], i, signals_[i], signals_[i + 1], partners[i],
-                                     backend.device, parameter_layout_, forward_workspace_}));
+    layers_.push_back(
+        make_layer<T>({specs[i], i, signals_[i], signals_[i + 1], partners[i], backend.device,
+                       precision, parameter_layout_, forward_workspace_}));
   }
 
   derivative_workspace_ = forward_workspace_;
@@ -55,6 +58,12 @@ Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<Lay
       signal.derivative = derivative_workspace_.add(signal.value.cols);
   }
   parameters_ = Buffer<T>(backend.device, parameter_layout_.size(), Device::host_too);
+}
+
+template <class T>
+void Network<T>::pack(std::span<const Quantisation> grids) {
+  if (std::ssize(grids) != depth()) throw std::invalid_argument("one entry per layer");
+  for (Index i = 0; i < depth(); ++i) layers_[i]->pack(backend, parameters(), grids[i]);
 }
 
 template <class T>

@@ -12,7 +12,12 @@ namespace fastmlp {
 template <class T>
 class Network {
  public:
-  Network(Backend<T>& backend, Index inputs, const std::vector<LayerSpec>& specs);
+  Network(Backend<T>& backend, Index inputs, const std::vector<LayerSpec>& specs,
+          Precision precision = Precision::full);
+
+  // For a network that will only predict, once its parameters are final and before it is shared.
+  // `grids` has an entry for each layer, which only those at int8 read.
+  void pack(std::span<const Quantisation> grids);
 
   Index inputs() const { return signals_.front().value.cols; }
   Index outputs() const { return signals_.back().value.cols; }

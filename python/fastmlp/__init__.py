@@ -1,7 +1,8 @@
 """Fast multilayer perceptrons.
 
 `Network` is for layers of your own choosing, `MLPClassifier` and `MLPRegressor` stand in for
-scikit-learn's, and `TabularClassifier` and `TabularRegressor` take a raw table.
+scikit-learn's, and `TabularClassifier` and `TabularRegressor` take a raw table. `Predictor`
+serves a trained network.
 """
 
 import importlib.util
@@ -34,6 +35,7 @@ from fastmlp._losses import (
 )
 from fastmlp._network import Network
 from fastmlp._optimizers import LBFGS, SGD, Adam, AdamW
+from fastmlp._predictor import Predictor
 from fastmlp._schedules import Cosine, Plateau, StepDecay, WarmUp
 from fastmlp._stopping import EarlyStopping
 
@@ -69,6 +71,7 @@ __all__ = [
     "Network",
     "Plateau",
     "Poisson",
+    "Predictor",
     "Quantile",
     "Residual",
     "SquaredError",

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from fastmlp._base.types import Floats, Inputs, Numbers
 
 ACTIVATIONS: tuple[str, ...]
+LEAST_ROUNDED_SIDE: int
 _Counts: TypeAlias = tuple[str, int, int, list[int], bool]
 _Place: TypeAlias = tuple[int, float, float, float, bool]
 _Listener: TypeAlias = Callable[[], None] | None
@@ -60,7 +61,7 @@ class TrainingOptions:
         /,
     ) -> None: ...
 
-# The classes below exist once for each precision, in the submodules float32 and float64.
+# The classes below exist once for each dtype, in the submodules float32 and float64.
 
 @type_check_only
 class Objective: ...
@@ -83,7 +84,13 @@ class Lbfgs:
 @type_check_only
 class Engine:
     def __init__(
-        self, inputs: int, specs: Sequence[tuple[Any, ...]], device: str, seed: int, /
+        self,
+        inputs: int,
+        specs: Sequence[tuple[Any, ...]],
+        device: str,
+        seed: int,
+        precision: str,
+        /,
     ) -> None: ...
     @property
     def epoch(self) -> int: ...
@@ -99,6 +106,7 @@ class Engine:
     def assign(
         self, buffers: Mapping[str, Floats], seed_and_counts: tuple[int, _Counts] | None, /
     ) -> None: ...
+    def pack(self, grids: Mapping[int, tuple[Floats, Floats, Floats]], /) -> None: ...
     def quick_predictor(self) -> Callable[[object], Floats | None]: ...
     def trace(self, x: Inputs, taps: Sequence[tuple[int, bool, Floats]], /) -> None: ...
     def jacobian(self, x: Numbers, out: Floats, /) -> None: ...

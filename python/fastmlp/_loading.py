@@ -5,8 +5,10 @@ from typing import Any
 from fastmlp._engine.engine import Engine
 from fastmlp._io.atomic import PathLike
 from fastmlp._io.files import reading
+from fastmlp._io.predictor_state import as_packed
 from fastmlp._io.state import as_snapshot
 from fastmlp._network import network_on
+from fastmlp._predictor import predictor_on
 
 
 def load(path: PathLike, *, device: str = "cpu") -> Any:
@@ -17,11 +19,11 @@ def load(path: PathLike, *, device: str = "cpu") -> Any:
     path : str or path
         A file from this release or from an earlier one.
     device : {"cpu", "cuda"}, default="cpu"
-        Where the model is to run.
+        Where the model is to run. A `Predictor` runs on the CPU alone.
 
     Returns
     -------
-    Network, TabularClassifier or TabularRegressor
+    Network, Predictor, TabularClassifier or TabularRegressor
         The model that was saved.
 
     Examples
@@ -34,6 +36,10 @@ def load(path: PathLike, *, device: str = "cpu") -> Any:
         kind = state.description["kind"]
         if kind == "network":
             return network_on(Engine.from_snapshot(as_snapshot(state), device))
+        if kind == "predictor":
+            if device != "cpu":
+                raise ValueError(f"a Predictor runs on the CPU alone, got device={device!r}")
+            return predictor_on(as_packed(state))
         if kind in ("tabular_classifier", "tabular_regressor"):
             from fastmlp._sklearn.tabular import TabularClassifier, TabularRegressor
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,11 +14,11 @@ from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, TableLike
 from fastmlp._data.arrays import as_dense_inputs, as_inputs, as_output, as_vectors
 from fastmlp._data.dataset import read_rows
-from fastmlp._data.frames import are_text
+from fastmlp._data.frames import text_names
 from fastmlp._data.weights import ClassWeight
 from fastmlp._engine import inference
 from fastmlp._engine.architecture import MAX_LAYERS, Architecture
-from fastmlp._engine.engine import Engine
+from fastmlp._engine.engine import Engine, network_precision
 from fastmlp._engine.inference import delivered
 from fastmlp._engine.subset import Objective, Subset
 from fastmlp._engine.trainer import Trainer
@@ -56,7 +56,10 @@ class Network(PickledByPublicName):
     init : str, optional
         How the weights are drawn: see `Dense`.
     dtype : {"float32", "float64"}, default="float32"
-        The type of the parameters and of all arithmetic.
+        The type of the parameters, and of all sums and results.
+    precision : {"float32", "bfloat16", "float64"}, optional
+        By default, the dtype. With float32, "bfloat16" rounds the factors of matrix products, in
+        training and in prediction, on a CPU that has instructions for it: see `build_info`.
     device : {"cpu", "cuda"}, default="cpu"
         Where the network lives and runs.
     seed : int, optional
@@ -88,6 +91,7 @@ class Network(PickledByPublicName):
         *,
         init: str | None = None,
         dtype: DTypeLike = "float32",
+        precision: str | None = None,
         device: str = "cpu",
         seed: int | None = None,
     ) -> None:
@@ -106,7 +110,7 @@ class Network(PickledByPublicName):
         layers = [Dense(units, activation, init=init) for units in hidden]
         last_init = None if init == "sine" else init
         layers.append(Dense(outputs, activation_name("output", output), init=last_init))
-        self._engine = Engine(Architecture(inputs, layers), dtype, device, seed).initialise()
+        self._engine = _new_engine(Architecture(inputs, layers), dtype, precision, device, seed)
 
     @classmethod
     def _on(cls, engine: Engine) -> Self:
@@ -121,6 +125,7 @@ class Network(PickledByPublicName):
         layers: Iterable[Layer],
         *,
         dtype: DTypeLike = "float32",
+        precision: str | None = None,
         device: str = "cpu",
         seed: int | None = None,
     ) -> Self:
@@ -136,7 +141,10 @@ class Network(PickledByPublicName):
         layers : list of layers
             `Dense`, `Activation`, `Dropout`, `LayerNorm`, `BatchNorm`, `Residual` or `Embedding`.
         dtype : {"float32", "float64"}, default="float32"
-            The type of the parameters and of all arithmetic.
+            The type of the parameters, and of all sums and results.
+        precision : {"float32", "bfloat16", "float64"}, optional
+            By default, the dtype. With float32, "bfloat16" rounds the factors of matrix products,
+            in training and in prediction, on a CPU that has instructions for it: see `build_info`.
         device : {"cpu", "cuda"}, default="cpu"
             Where the network lives and runs.
         seed : int, optional
@@ -152,7 +160,7 @@ class Network(PickledByPublicName):
         >>> fm.Network.from_layers(4, [fm.Dense(16, "gelu"), fm.Dropout(0.1), fm.Dense(1)])
         <Network 4-16-1, 97 parameters, float32 on cpu>
         """
-        return cls._on(Engine(Architecture(inputs, layers), dtype, device, seed).initialise())
+        return cls._on(_new_engine(Architecture(inputs, layers), dtype, precision, device, seed))
 
     @classmethod
     def from_torch(cls, module: Any, *, device: str = "cpu") -> Self:
@@ -228,6 +236,11 @@ class Network(PickledByPublicName):
         return self._engine.dtype
 
     @property
+    def precision(self) -> str:
+        """That of the factors of its matrix products: its dtype's name, or "bfloat16"."""
+        return self._engine.precision
+
+    @property
     def device(self) -> str:
         """Where it runs: "cpu" or "cuda"."""
         return self._engine.device
@@ -245,8 +258,7 @@ class Network(PickledByPublicName):
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The columns of the first data frame that was fitted. All frames are matched by name."""
-        names = self._engine.record.input_names
-        return cast(tuple[str, ...], names) if names and are_text(names) else None
+        return text_names(self._engine.record.input_names)
 
     @property
     def weights(self) -> list[Floats]:
@@ -333,9 +345,8 @@ class Network(PickledByPublicName):
         return plot_network(self._engine, axes)
 
     def __repr__(self) -> str:
-        widths = [self.n_inputs, *(node.outputs for node in self._engine.architecture.dense)]
-        sizes = "-".join(map(str, widths))
-        return f"<Network {sizes}, {self.n_parameters:,} parameters, {self.dtype} on {self.device}>"
+        sizes, count = self._engine.architecture.sizes, self.n_parameters
+        return f"<Network {sizes}, {count:,} parameters, {self.precision} on {self.device}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
@@ -368,13 +379,7 @@ class Network(PickledByPublicName):
         engine = self._engine
         if out is None and (result := engine.try_predict(X)) is not None:
             return result
-        X, one_row = as_inputs(engine, X)
-        if out is None:
-            result = engine.try_predict(X)
-            return delivered(inference.predict(engine, X) if result is None else result, one_row)
-        shape = (self.n_outputs,) if one_row else (X.shape[0], self.n_outputs)
-        inference.predict(engine, X, as_output(engine, out, shape))
-        return out
+        return predict_table(engine, X, out)
 
     def trace(self, X: TableLike) -> list[LayerTrace]:
         """Compute what every layer gives.
@@ -801,6 +806,30 @@ class Network(PickledByPublicName):
         vars(self).update(state["own"])
         snapshot = as_snapshot(State(state["description"], state["tensors"]))
         self._engine = Engine.from_snapshot(snapshot, state["device"])
+
+
+def _new_engine(
+    architecture: Architecture,
+    dtype: DTypeLike,
+    precision: str | None,
+    device: str,
+    seed: int | None,
+) -> Engine:
+    return Engine(
+        architecture, dtype, device, seed, network_precision(precision, dtype)
+    ).initialise()
+
+
+def predict_table(engine: Engine, X: TableLike, out: Floats | None) -> Floats:
+    """`predict`, for all that the core does not take as it comes."""
+    X, one_row = as_inputs(engine, X)
+    if out is None:
+        result = engine.try_predict(X)
+        return delivered(inference.predict(engine, X) if result is None else result, one_row)
+    outputs = engine.architecture.outputs
+    shape = (outputs,) if one_row else (X.shape[0], outputs)
+    inference.predict(engine, X, as_output(engine, out, shape))
+    return out
 
 
 def network_on(engine: Engine) -> Network:

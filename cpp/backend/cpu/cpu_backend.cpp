@@ -6,9 +6,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <stdexcept>
 
 #include "backend/cpu/blas.hpp"
 #include "backend/cpu/kernel_table.hpp"
+#include "backend/cpu/packing.hpp"
+#include "backend/cpu/rounded_kernels.hpp"
 #include "backend/memory.hpp"
 #include "base/thread_pool.hpp"
 
@@ -48,9 +51,9 @@ Tuning chosen_tuning() {
   return tuning;
 }
 
+template <Index Bytes>
 void* gemm_scratch() {
-  thread_local const auto memory =
-      Buffer<std::byte>::uninitialised(host_device(), kGemmScratchBytes);
+  thread_local const auto memory = Buffer<std::byte>::uninitialised(host_device(), Bytes);
   return memory.data();
 }
 
@@ -61,6 +64,7 @@ Gemm<T> part_of(Gemm<T> p, Range rows, Range cols) {
   p.b = p.transposed == p.right ? p.b.row_range(cols) : p.b.col_range(cols);
   p.c = p.c.row_range(rows).col_range(cols);
   if (p.bias) p.bias += cols.begin;
+  p.first_packed_col += cols.begin;
   if (p.activation_gradient.values)
     p.activation_gradient.values = p.activation_gradient.values.row_range(rows).col_range(cols);
   return p;
@@ -75,17 +79,37 @@ class CpuBackend final : public Backend<T> {
     // With few rows, the time goes into reading b and not into arithmetic.
     const double cost =
         static_cast<double>((p.c.rows + 4) * p.c.cols) * static_cast<double>(p.depth());
-    if (std::min({p.batch_rows, p.c.cols, p.depth()}) >= this->tuning.library_from &&
+    const RoundedKernels* rounded =
+        p.precision == Precision::full ? nullptr : rounded_kernels(p.precision);
+    if (!rounded && std::min({p.batch_rows, p.c.cols, p.depth()}) >= this->tuning.library_from &&
         !kernels_.skips_zeros(p)) {
       return gemm_with_blas(p, cost);
     }
-    const auto by_tiles = [&](const Gemm<T>& part) { kernels_.gemm(part, gemm_scratch()); };
+    const auto by_tiles = [&](const Gemm<T>& part) {
+      if constexpr (kCanRound) {
+        if (rounded) return rounded->gemm(part, gemm_scratch<kRoundedScratchBytes>());
+      }
+      kernels_.gemm(part, gemm_scratch<kGemmScratchBytes>());
+    };
     // The tiles sum each cell in one order, so the cut does not show in the result.
-    const int threads = parallelism(cost);
-    threads > 1 ? in_parts(p, threads, cost, by_tiles) : by_tiles(p);
+    const double tile_cost = rounded ? cost / static_cast<double>(rounded->terms_per_word) : cost;
+    const int threads = parallelism(tile_cost);
+    threads > 1 ? in_parts(p, threads, tile_cost, by_tiles) : by_tiles(p);
     Activation<T> rest = p.activation;
     if (p.fuses_relu()) rest.kind = kLinear;
     if (!rest.is_identity()) this->run(Activate<T>{p.c, p.c, rest});
+  }
+
+  void require(Precision precision) const override {
+    if (kCanRound || precision == Precision::full) return;
+    throw std::invalid_argument("bfloat16 and int8 products need float32 parameters");
+  }
+
+  std::shared_ptr<const PackedFactor> pack(Matrix<const T> weights, const T* bias,
+                                           Precision precision,
+                                           const Quantisation& grids) const override {
+    if constexpr (kCanRound) return pack_on_cpu(weights, bias, precision, grids);
+    return Backend<T>::pack(weights, bias, precision, grids);
   }
 
   void for_blocks(Index count, double cost, FunctionRef<void(Index)> fn) override {
@@ -99,6 +123,7 @@ class CpuBackend final : public Backend<T> {
   }
 
  private:
+  static constexpr bool kCanRound = std::is_same_v<T, float>;
   static constexpr double kCostScale = sizeof(T) / sizeof(float);
 
   void launch(int kind, const void* operation, Work work) override {

@@ -15,8 +15,10 @@ struct CpuTuning {
   int tile_rows[5];  // down a register tile, by its vectors across
 
   // A block of a is mc rows by up to `block_depth` terms, and goes through all of b's panels.
-  // Dense tiles take kc of those terms at a time.
+  // Dense tiles take kc words of those terms at a time: at bfloat16 and int8, a word has several.
   Index mc, block_depth, kc;
+  // The mc for a packed b that stays in the second-level cache, where a's next block then fits too.
+  Index packed_mc;
   Index l1_bytes;       // of a, that stay in the first-level cache from one tile to the next
   Index near_bytes;     // a larger factor is unlikely to be in the second-level cache
   Index l2_bytes;       // and one larger than this cannot be
@@ -65,6 +67,7 @@ inline constexpr CpuTuning kAvx512Tuning{
     .mc = 256,
     .block_depth = 2048,
     .kc = 256,
+    .packed_mc = 64,
     .l1_bytes = 16 << 10,
     .near_bytes = 96 << 10,
     .l2_bytes = 1 << 20,

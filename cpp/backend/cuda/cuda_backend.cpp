@@ -1,5 +1,7 @@
 #include "backend/cuda/cuda_backend.hpp"
 
+#include <stdexcept>
+
 #include "backend/cuda/cublas.hpp"
 #include "backend/cuda/kernels.hpp"
 #include "backend/cuda/runtime.hpp"
@@ -46,6 +48,11 @@ class CudaBackend final : public Backend<T> {
   void gemm(const Gemm<T>& product) override {
     cublas_gemm(product);
     this->apply_epilogue(product);
+  }
+
+  void require(Precision precision) const override {
+    if (precision == Precision::full) return;
+    throw std::invalid_argument("the CUDA back end has no bfloat16 or int8 products: use the CPU");
   }
 
   void for_blocks(Index count, double, FunctionRef<void(Index)> fn) override {

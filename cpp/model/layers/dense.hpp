@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdexcept>
+
 #include "model/layer.hpp"
 
 namespace fastmlp {
@@ -13,7 +15,16 @@ class DenseLayer final : public Layer<T> {
       : Layer<T>(site),
         weight_(site.parameters.add(site.index, "weight", Tensor::weight, in.value.cols,
                                     out.value.cols)),
-        bias_(site.parameters.add(site.index, "bias", Tensor::offset, 1, out.value.cols)) {}
+        bias_(site.parameters.add(site.index, "bias", Tensor::offset, 1, out.value.cols)),
+        precision_(min(weight_.rows, weight_.cols) >= kLeastRoundedSide ? site.precision
+                                                                        : Precision::full) {}
+
+  void pack(const Backend<T>& backend, const T* parameters, const Quantisation& grids) override {
+    if (precision_ == Precision::int8 && !grids.scales) {
+      throw std::invalid_argument("an int8 layer needs its grids");
+    }
+    packed_ = backend.pack(weight_.in(parameters), bias_.in(parameters).data, precision_, grids);
+  }
 
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
     const T* bias = bias_.in(pass.parameters).data;
@@ -27,7 +38,9 @@ class DenseLayer final : public Layer<T> {
                        .c = pass.value(out),
                        .bias = bias,
                        .activation = activation,
-                       .batch_rows = pass.batch_rows});
+                       .batch_rows = pass.batch_rows,
+                       .precision = packed_ ? precision_ : unpacked_precision(),
+                       .packed = packed_.get()});
   }
 
   void backward(const Pass<T>& pass) const override {
@@ -36,7 +49,8 @@ class DenseLayer final : public Layer<T> {
                        .c = pass.delta(in),
                        .transposed = Gemm<T>::right,
                        .activation_gradient = pass.activation_gradient(in),
-                       .batch_rows = pass.batch_rows});
+                       .batch_rows = pass.batch_rows,
+                       .precision = unpacked_precision()});
   }
 
   void tangent(const Pass<T>& pass) const override {
@@ -44,7 +58,8 @@ class DenseLayer final : public Layer<T> {
                        .b = weight_.in(pass.parameters),
                        .c = pass.delta(out),
                        .activation_gradient = pass.activation_gradient(out),
-                       .batch_rows = pass.batch_rows});
+                       .batch_rows = pass.batch_rows,
+                       .precision = unpacked_precision()});
   }
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
@@ -59,11 +74,18 @@ class DenseLayer final : public Layer<T> {
                        .c = request.part(),
                        .transposed = Gemm<T>::left,
                        .accumulate = request.accumulate,
-                       .batch_rows = request.rows.size()});
+                       .batch_rows = request.rows.size(),
+                       .precision = unpacked_precision()});
   }
 
  private:
+  Precision unpacked_precision() const {
+    return precision_ == Precision::int8 ? Precision::full : precision_;
+  }
+
   Tensor weight_, bias_;
+  Precision precision_;
+  std::shared_ptr<const PackedFactor> packed_;
 };
 
 }  // namespace fastmlp

@@ -1,7 +1,7 @@
 """Data frames, whose columns are matched by name."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,6 +23,10 @@ def column_names(table: TableLike) -> Names | None:
 
 def are_text(names: Names) -> bool:
     return all(isinstance(name, str) for name in names)
+
+
+def text_names(names: Names | None) -> tuple[str, ...] | None:
+    return cast(tuple[str, ...], names) if names and are_text(names) else None
 
 
 def known_order(name: str, table: TableLike, known: Names, strict: bool) -> list[int] | None:

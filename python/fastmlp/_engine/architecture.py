@@ -111,6 +111,11 @@ class Architecture:
                 self.layer_rates[node.spec_index] = 0.0
 
     @property
+    def sizes(self) -> str:
+        """The widths of the input and the dense layers, as in "3-8-1"."""
+        return "-".join(map(str, [self.inputs, *(node.outputs for node in self.dense)]))
+
+    @property
     def code_counts(self) -> dict[int, int]:
         """For each input column that holds category codes, how many there are."""
         first = self.layers[0]

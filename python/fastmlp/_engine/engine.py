@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastmlp import _core
-from fastmlp._base.arguments import integer
+from fastmlp._base.arguments import choice, integer
 from fastmlp._base.types import Floats
 from fastmlp._engine.architecture import Architecture
 from fastmlp._engine.snapshots import OptimizerCounts, Snapshot, Tensors, TrainingRecord
@@ -27,6 +27,16 @@ def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}")
 
 
+def network_precision(precision: str | None, dtype: DTypeLike) -> str:
+    dtype = float_dtype(dtype)
+    if precision is None:
+        return dtype.name
+    if precision == "int8":
+        raise ValueError("int8 is for prediction alone: use Predictor(network, 'int8', ...)")
+    allowed = ("float32", "bfloat16") if dtype == np.float32 else ("float64",)
+    return choice(f"precision, with {dtype} parameters,", precision, allowed)
+
+
 class Engine:
     """What `Network` and the estimators all stand on.
 
@@ -36,19 +46,25 @@ class Engine:
     """
 
     def __init__(
-        self, architecture: Architecture, dtype: DTypeLike, device: str, seed: int | None
+        self,
+        architecture: Architecture,
+        dtype: DTypeLike,
+        device: str,
+        seed: int | None,
+        precision: str | None = None,
     ) -> None:
         if not isinstance(device, str):
             raise TypeError(f"device must be 'cpu' or 'cuda', got {device!r}")
         self.architecture = architecture
         self.dtype = float_dtype(dtype)
+        self.precision = precision or self.dtype.name
         self.device = device
         self.seed_was_given = seed is not None
         seed = int.from_bytes(os.urandom(6), "little") if seed is None else seed
         self.seed = integer("seed", seed, 0, 2**64 - 1)
-        precision = _core.float32 if self.dtype == np.float32 else _core.float64
+        core = _core.float32 if self.dtype == np.float32 else _core.float64
         specs = [tuple(vars(spec).values()) for spec in architecture.specs]
-        self.native = precision.Engine(architecture.inputs, specs, device, self.seed)
+        self.native = core.Engine(architecture.inputs, specs, device, self.seed, self.precision)
         # For a plain array. It gives None for anything that needs converting or explaining.
         self.try_predict = self.native.quick_predictor()
         self.parameters = self.native.parameters()  # flat, with padding
@@ -61,7 +77,9 @@ class Engine:
 
     @classmethod
     def from_snapshot(cls, snapshot: Snapshot, device: str) -> Self:
-        engine = cls(snapshot.architecture, snapshot.dtype, device, snapshot.seed)
+        engine = cls(
+            snapshot.architecture, snapshot.dtype, device, snapshot.seed, snapshot.precision
+        )
         buffers = dict(snapshot.buffers)
         engine.write(buffers.pop("parameters"))  # nobody else has it yet
         flats = {name: engine.join(tensors) for name, tensors in buffers.items()}
@@ -128,7 +146,13 @@ class Engine:
         if not with_optimizer:
             record.optimizer = record.fit = None
         return Snapshot(
-            self.architecture, self.dtype, self.seed, OptimizerCounts(*counts), buffers, record
+            self.architecture,
+            self.dtype,
+            self.seed,
+            OptimizerCounts(*counts),
+            buffers,
+            record,
+            self.precision,
         )
 
     def _unpack(self, cells: Floats) -> Tensors:
@@ -150,7 +174,7 @@ class Engine:
             for key, tensor in snapshot.buffers["parameters"].items()
             if int(key.split(".")[1]) in layers
         ]
-        part = Engine(architecture, self.dtype, self.device, self.seed)
+        part = Engine(architecture, self.dtype, self.device, self.seed, self.precision)
         part.write(dict(zip(architecture.tensors, values, strict=True)))
         if layers.start == 0:
             part.record.input_names = self.record.input_names

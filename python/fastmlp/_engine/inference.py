@@ -21,6 +21,7 @@ class _Query(NamedTuple):
     engine: Engine
     X: Inputs
     vectors: Any = None
+    name: str = "X"
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -28,7 +29,7 @@ class _Query(NamedTuple):
 
     def culprit(self, array: int, column: int) -> Culprit:
         if array == 0:
-            return input_culprit(self.engine, "X", self.X, column)
+            return input_culprit(self.engine, self.name, self.X, column)
         return Culprit("v", self.vectors, column, "finite numbers")
 
 
@@ -46,7 +47,7 @@ def delivered(result: Floats, one_row: bool) -> Floats:
     return cast(Floats, result.export()) if isinstance(result, DeviceArray) else result
 
 
-def predict(engine: Engine, X: Inputs, out: Floats | None = None) -> Floats:
+def predict(engine: Engine, X: Inputs, out: Floats | None = None, name: str = "X") -> Floats:
     architecture = engine.architecture
     if out is None:
         out = _empty(engine, X, architecture.outputs)
@@ -56,7 +57,8 @@ def predict(engine: Engine, X: Inputs, out: Floats | None = None) -> Floats:
     elif engine.device != "cpu" or np.may_share_memory(X[0] if isinstance(X, tuple) else X, out):
         out[...] = predict(engine, X)
         return out
-    call_core(_Query(engine, X), engine.native.trace, X, [(len(architecture.specs), True, out)])
+    taps = [(len(architecture.specs), True, out)]
+    call_core(_Query(engine, X, None, name), engine.native.trace, X, taps)
     return out
 
 

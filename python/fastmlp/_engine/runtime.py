@@ -55,7 +55,8 @@ def build_info() -> dict[str, Any]:
     -------
     dict
         "version", "threads", "isa" (the instruction set in use), "supported_isas", "blas",
-        "compiler" and "cuda".
+        "compiler" and "cuda". "bfloat16" and "int8" name the kernels for those precisions.
+        "bfloat16" is None on a CPU without its instructions, where products stay in float32.
     """
     return {"version": __version__, "threads": get_num_threads()} | _core.build_info()
 

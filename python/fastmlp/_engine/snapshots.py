@@ -57,3 +57,12 @@ class Snapshot(NamedTuple):
     counts: OptimizerCounts
     buffers: dict[str, Tensors]  # "parameters", and those that `counts` names
     record: TrainingRecord
+    precision: str
+
+
+def check_parameters(parameters: Tensors) -> None:
+    for key, tensor in parameters.items():
+        if not np.isfinite(tensor).all():
+            raise ValueError(f"the tensor {key!r} holds NaN or infinity")
+        if key.endswith(".variance") and tensor.min() < 0:
+            raise ValueError(f"the tensor {key!r} holds a negative variance")

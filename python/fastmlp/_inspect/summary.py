@@ -47,4 +47,4 @@ def summarise(engine: Engine) -> Summary:
     others = architecture.n_parameters - weights - biases
     counts = f"{weights:,} weights, {biases:,} biases" + (f", {others:,} others" if others else "")
     total = f"{len(dense)}-layer network, {architecture.n_parameters:,} parameters ({counts})"
-    return Summary("\n".join([*lines, f"{total}, {engine.dtype} on {engine.device}"]))
+    return Summary("\n".join([*lines, f"{total}, {engine.precision} on {engine.device}"]))

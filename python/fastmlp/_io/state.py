@@ -9,7 +9,7 @@ from fastmlp._base.arguments import choice, flag, integer
 from fastmlp._base.descriptions import describe, rebuild
 from fastmlp._base.types import Names, Numbers
 from fastmlp._engine.architecture import Architecture
-from fastmlp._engine.engine import float_dtype
+from fastmlp._engine.engine import float_dtype, network_precision
 from fastmlp._engine.snapshots import (
     UNTRAINED,
     FitState,
@@ -17,6 +17,7 @@ from fastmlp._engine.snapshots import (
     Snapshot,
     Tensors,
     TrainingRecord,
+    check_parameters,
 )
 from fastmlp._layers import rebuild_layer
 from fastmlp._losses import LOSS_TYPES, CustomLoss, UnsavedLoss
@@ -35,8 +36,8 @@ def _prefix(buffer: str) -> str:
 
 
 def as_state(snapshot: Snapshot) -> State:
-    architecture, dtype, seed, counts, buffers, record = snapshot
-    _check_values(buffers["parameters"])
+    architecture, dtype, seed, counts, buffers, record, precision = snapshot
+    check_parameters(buffers["parameters"])
     loss, fit = UnsavedLoss() if isinstance(record.loss, CustomLoss) else record.loss, record.fit
     description = {
         "version": FORMAT_VERSION,
@@ -44,6 +45,7 @@ def as_state(snapshot: Snapshot) -> State:
         "inputs": architecture.inputs,
         "layers": [layer.describe() for layer in architecture.layers],
         "dtype": dtype.name,
+        "precision": precision,
         "seed": seed,
         "feature_names": record.input_names,
         "target_names": record.target_names,
@@ -84,12 +86,14 @@ def check_version(description: dict[str, Any]) -> None:
         )
 
 
+def architecture_in(description: dict[str, Any]) -> Architecture:
+    check_version(description)
+    return Architecture(description["inputs"], map(rebuild_layer, description["layers"]))
+
+
 def as_snapshot(state: State) -> Snapshot:
     """Checks the description against the tensors, before any network is allocated."""
-    check_version(state.description)
-    architecture = Architecture(
-        state.description["inputs"], map(rebuild_layer, state.description["layers"])
-    )
+    architecture = architecture_in(state.description)
     if state.description["version"] == 1:
         state = _from_version_1(state, architecture)
     description, tensors = state
@@ -99,7 +103,7 @@ def as_snapshot(state: State) -> Snapshot:
     vectors = {name: f"fit.{name}" for name in (fit["vectors"] if fit else ())}
     names = ["parameters", *counts.buffers]
     stored = _sorted_into([*names, *vectors.values()], tensors, architecture, dtype)
-    _check_values(stored["parameters"])
+    check_parameters(stored["parameters"])
 
     loss, optimizer = description["last_loss"], description["last_optimizer"]
     record = TrainingRecord(
@@ -112,7 +116,9 @@ def as_snapshot(state: State) -> Snapshot:
         held = {name: stored[buffer] for name, buffer in vectors.items()}
         record.fit = FitState(integer("epoch", fit["epoch"], 0), dict(fit["values"]), held)
     seed = integer("seed", description["seed"], 0, 2**64 - 1)
-    return Snapshot(architecture, dtype, seed, counts, {n: stored[n] for n in names}, record)
+    precision = network_precision(description.get("precision"), dtype)
+    buffers = {name: stored[name] for name in names}
+    return Snapshot(architecture, dtype, seed, counts, buffers, record, precision)
 
 
 def _rebuild_counts(architecture: Architecture, optimizer: Any) -> OptimizerCounts:
@@ -149,20 +155,16 @@ def _sorted_into(
     if extra := tensors.keys() - shapes.keys():
         raise ValueError(f"the tensor {min(extra)!r} does not belong to the model")
     for key, tensor in tensors.items():
-        if tensor.shape != shapes[key] or tensor.dtype != dtype:
-            raise ValueError(
-                f"the tensor {key!r} must be {dtype} of shape {shapes[key]}, "
-                f"got {tensor.dtype} of shape {tensor.shape}"
-            )
+        check_tensor(key, tensor, dtype, shapes[key])
     return {b: {key: tensors[_prefix(b) + key] for key in architecture.tensors} for b in buffers}
 
 
-def _check_values(parameters: Tensors) -> None:
-    for key, tensor in parameters.items():
-        if not np.isfinite(tensor).all():
-            raise ValueError(f"the tensor {key!r} holds NaN or infinity")
-        if key.endswith(".variance") and tensor.min() < 0:
-            raise ValueError(f"the tensor {key!r} holds a negative variance")
+def check_tensor(key: str, tensor: Numbers, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    if tensor.shape != shape or tensor.dtype != dtype:
+        raise ValueError(
+            f"the tensor {key!r} must be {dtype} of shape {shape}, "
+            f"got {tensor.dtype} of shape {tensor.shape}"
+        )
 
 
 def _from_version_1(state: State, architecture: Architecture) -> State:

@@ -28,6 +28,52 @@ FASTMLP_INLINE Matrix<const T> right_part(const Gemm<T>& p, Range terms, Range c
                                  : p.b.row_range(terms).col_range(cols);
 }
 
+// The same of b, or of its words if it is packed.
+template <class Format, class T>
+FASTMLP_INLINE Matrix<const T> stored_right_part(const Gemm<T>& p, Range terms, Range cols) {
+  if constexpr (Format::kRounds) {
+    if (p.packed) {
+      return p.packed->words
+          .row_range({terms.begin / Format::kTerms, ceil_div(terms.end, Format::kTerms)})
+          .col_range({p.first_packed_col + cols.begin, p.first_packed_col + cols.end});
+    }
+  }
+  return right_part(p, terms, cols);
+}
+
+template <class T>
+struct LeftBlock {
+  Matrix<const T> words;     // transposed if a is
+  bool has_begun_c = false;  // the tiles are to go on from what c holds
+};
+
+// A format is a tile's arithmetic, and the way from blocks of the factors to the words that it
+// reads. This one reads them where they lie; rounded_formats.hpp has the others.
+template <class T>
+struct PlainFormat : PlainArithmetic {
+  using Scratch = GemmScratch<T>;
+  static constexpr bool kRounds = false;
+
+  static FASTMLP_INLINE LeftBlock<T> left(const Gemm<T>& p, Range rows, Range terms, Scratch&) {
+    return {left_part(p, rows, terms)};
+  }
+
+  static FASTMLP_INLINE Matrix<const T> right(const Gemm<T>& p, Range terms, Range cols,
+                                              Scratch& scratch) {
+    if (p.transposed != p.right) return right_part(p, terms, cols);
+    const Index stride = round_up(cols.size(), kLanes<T>);
+    transpose(right_part(p, terms, cols), scratch.packed, stride);
+    return {scratch.packed, terms.size(), cols.size(), stride};
+  }
+};
+
+// Whether b is packed, and leaves room in the second-level cache.
+template <class Format, class T>
+FASTMLP_INLINE bool is_packed_and_near(const Gemm<T>& p) {
+  return Format::kRounds && p.packed &&
+         p.packed->words.rows * p.c.cols * Index{sizeof(T)} <= kTuning.l2_bytes / 2;
+}
+
 // Of dense tiles. Those of one vector are bound by their loads, and very small ones by latency.
 template <class T>
 float cycles_per_term(Index rows, Index cols) {
@@ -53,24 +99,31 @@ float skipping_cost(Matrix<const T> a, Index depth, Index cols) {
   return min((estimate_density(a) + kTuning.masking_density) * sparse / dense, 1.0f);
 }
 
-template <class T>
-void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse, GemmScratch<T>& scratch) {
+template <class T, class Format>
+void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse,
+                typename Format::Scratch& scratch) {
+  constexpr bool kRounds = Format::kRounds;
   const bool down = p.transposed == p.left;
-  const Matrix<const T> a = left_part(p, rows, depth);
-  if (sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
+  const LeftBlock<T> block = Format::left(p, rows, depth, scratch);
+  const Matrix<const T> a = block.words;
+  if (!kRounds && sparse) down ? mask_columns(a, scratch.masks) : mask_rows(a, scratch.masks);
   const Index widest = sparse || rows.size() == 1 ? kRowVectors : kTuning.tile_vectors;
   const Index vectors = ceil_div(p.c.cols, kLanes<T>);
-  const bool is_plain = !sparse && p.transposed == p.neither;
+  const bool is_plain = !sparse && p.transposed == p.neither && (!kRounds || p.packed);
   // A single panel reads a only once, so it takes whole rows, in the order in which they lie.
-  const bool streams = is_plain && vectors <= widest;
-  const Index kc = sparse ? kMaskTerms : streams ? kTuning.block_depth : kTuning.kc;
+  const bool streams = !kRounds && is_plain && vectors <= widest;
+  const Index kc = sparse    ? kMaskTerms
+                   : streams ? kTuning.block_depth
+                             : kTuning.kc * Format::kTerms;
 
-  const Index b_bytes = p.b.rows * p.b.cols * Index{sizeof(T)};
+  const Matrix<const T> b = stored_right_part<Format>(p, {0, p.depth()}, {0, p.c.cols});
+  const Index b_bytes = b.rows * b.cols * Index{sizeof(T)};
+  const bool is_near = is_packed_and_near<Format>(p);
   const bool leads =
       is_plain && rows.size() > 1 && rows.size() < kTuning.few_rows && b_bytes > kTuning.l2_bytes;
-  const bool far = !leads && rows.size() >= 16 && b_bytes > kTuning.near_bytes;
+  const bool far = !leads && !is_near && rows.size() >= 16 && b_bytes > kTuning.near_bytes;
   const bool a_is_far =
-      !down && !streams && a.rows * a.cols * Index{sizeof(T)} > kTuning.l2_bytes / 2;
+      !kRounds && !down && !streams && a.rows * a.cols * Index{sizeof(T)} > kTuning.l2_bytes / 2;
 
   Panel<T> panel;
   panel.rows = rows.size();
@@ -78,7 +131,13 @@ void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse, GemmScra
   panel.a_depth_step = down ? a.stride : 1;
   panel.c_stride = p.c.stride;
   panel.streams_a = streams && rows.size() > 1 && depth.size() > kLine<T>;
-  panel.b_lead = leads ? kTuning.lead_rows * p.b.stride : 0;
+  panel.b_lead = leads ? kTuning.lead_rows * b.stride : 0;
+  // Rounding a's next block would wait for memory, so the panels share the task of asking for it.
+  const Index later_bytes = is_near && rows.size() >= kRowAlignment
+                                ? kTuning.packed_mc * p.a.stride * Index{sizeof(T)}
+                                : 0;
+  panel.later = reinterpret_cast<const char*>(p.a.data + (later_bytes ? rows.end * p.a.stride : 0));
+  panel.later_bytes = 0;
   for (Index done = 0, width; done < vectors; done += width) {
     // The last two panels share what is left, so that neither is very narrow.
     const Index left = vectors - done;
@@ -87,17 +146,20 @@ void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse, GemmScra
     panel.c = p.c.row(rows.begin) + cols.begin;
     for (Index k = depth.begin; k < depth.end; k += kc) {
       const Range terms{k, min(k + kc, depth.end)};
-      panel.depth = terms.size();
-      panel.a = a.data + (k - depth.begin) * panel.a_depth_step;
-      if (p.transposed == p.right) {
-        panel.b = scratch.packed;
-        panel.b_stride = width * kLanes<T>;
-        transpose(right_part(p, terms, cols), scratch.packed, panel.b_stride);
-      } else {
-        panel.b = p.b.row(k) + cols.begin;
-        panel.b_stride = p.b.stride;
+      const Matrix<const T> words = Format::right(p, terms, cols, scratch);
+      panel.depth = words.rows;
+      panel.a = a.data + (k - depth.begin) / Format::kTerms * panel.a_depth_step;
+      panel.b = words.data;
+      panel.b_stride = words.stride;
+      if constexpr (Format::kScalesSums) {
+        panel.scales = p.packed->grids.scales + p.first_packed_col + cols.begin;
       }
-      const bool resumes = k > 0 || p.accumulate, last = terms.end == p.depth();
+      if (later_bytes > 0) {
+        panel.later += panel.later_bytes;
+        panel.later_bytes = later_bytes * width * terms.size() / (vectors * p.depth());
+      }
+      const bool resumes = k > 0 || p.accumulate || block.has_begun_c;
+      const bool last = terms.end == p.depth();
       panel.start = resumes ? panel.c : p.bias ? p.bias + cols.begin : nullptr;
       panel.start_stride = resumes ? p.c.stride : 0;
       panel.relu = last && p.fuses_relu();
@@ -112,24 +174,26 @@ void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse, GemmScra
         const Range next_terms = Range{wraps ? depth.begin : terms.end, depth.end}.piece(0, kc);
         const Range next_cols = wraps ? Range{cols.end, p.c.cols}.piece(0, cols.size()) : cols;
         panel.next_a = Upcoming::of(left_part(p, rows, next_terms));
-        panel.next_b = Upcoming::of(right_part(p, next_terms, next_cols));
+        panel.next_b = Upcoming::of(stored_right_part<Format>(p, next_terms, next_cols));
       }
-      if (sparse) {
+      if (!kRounds && sparse) {
         sparse_panel(panel, width, scratch.masks + (k - depth.begin) / kMaskTerms * panel.rows);
       } else {
         panel.next_a = a_is_far && done == 0 ? Upcoming::of(left_part(p, rows, terms)) : Upcoming{};
-        dense_panel(panel, width);
+        dense_panel<T, Format>(panel, width);
       }
     }
   }
 }
 
-template <class T>
-void gemm_blocked(const Gemm<T>& p, bool sparse, GemmScratch<T>& scratch) {
-  for (Index r = 0; r < ceil_div(p.c.rows, kTuning.mc); ++r) {
+// The driver of every precision. `sparse` skips the zeros of a, unless the format rounds.
+template <class T, class Format = PlainFormat<T>>
+void gemm_blocked(const Gemm<T>& p, bool sparse, typename Format::Scratch& scratch) {
+  const Index mc = is_packed_and_near<Format>(p) ? kTuning.packed_mc : kTuning.mc;
+  for (Index r = 0; r * mc < p.c.rows; ++r) {
     for (Index k = 0; k < ceil_div(p.depth(), kTuning.block_depth); ++k) {
-      gemm_block(p, Range{0, p.c.rows}.piece(r, kTuning.mc),
-                 Range{0, p.depth()}.piece(k, kTuning.block_depth), sparse, scratch);
+      gemm_block<T, Format>(p, Range{0, p.c.rows}.piece(r, mc),
+                            Range{0, p.depth()}.piece(k, kTuning.block_depth), sparse, scratch);
     }
   }
 }

@@ -1,5 +1,6 @@
-// The only file that is compiled once per instruction set.
+// All kernels at full precision. It is compiled once per instruction set.
 #include "backend/cpu/kernels/gemm.hpp"
+#include "backend/cpu/kernels/saturate.hpp"
 #include "backend/cpu/kernels/vector_lanes.hpp"
 #include "backend/operations/all.hpp"
 
@@ -18,20 +19,6 @@ template <class T, class... Listed>
 struct OperationTable<T, TypeList<Listed...>> {
   static constexpr void (*entries[])(const void*, Range) = {run<T, Listed>...};
 };
-
-template <class T>
-__attribute__((flatten)) Index saturate(Index rounds) {
-  constexpr int kChains = 12;  // enough independent sums to fill every pipeline
-  volatile T opaque = 0.5;
-  const Vector<T> half(opaque);
-  Tile<T, 1, kChains> tile;
-  tile.each([&](Vector<T>& sum, int, Index) { sum = Vector<T>(opaque); });
-  for (Index i = 0; i < rounds; ++i) {
-    tile.each([&](Vector<T>& sum, int, Index) { sum = fma(sum, half, half); });
-  }
-  tile.each([&](Vector<T>& sum, int, Index) { opaque = reduce_add(sum); });
-  return rounds * kChains * kLanes<T>;
-}
 
 template <class T>
 bool skips_zeros(const Gemm<T>& p) {

@@ -30,6 +30,18 @@ struct Upcoming {
   }
 };
 
+// How a tile multiplies. dot_instructions.hpp has those whose words hold several rounded terms.
+struct PlainArithmetic {
+  static constexpr Index kTerms = 1;  // in a word of a or b
+  // If set, sums start at zero. `as_number` of each is scaled, and then added to its start.
+  static constexpr bool kScalesSums = false;
+
+  template <class V>
+  static FASTMLP_INLINE V multiply_add(V a, V b, V sum) {
+    return fma(a, b, sum);
+  }
+};
+
 // A column panel of a product, over one kc block.
 template <class T>
 struct Panel {
@@ -47,9 +59,13 @@ struct Panel {
   Upcoming next_a, next_b;
   Index b_lead;    // if not 0, the first tile asks for the part of b that lies this far ahead
   bool streams_a;  // each tile asks for the next one's rows of a, a little with every term
+  // For rounded factors: each column's scale, and memory to ask for in the course of the panel.
+  const T* scales;
+  const char* later;
+  Index later_bytes;
 };
 
-template <class T, int Rows, int Vectors>
+template <class T, int Rows, int Vectors, class Arithmetic = PlainArithmetic>
 struct Tile {
   using V = Vector<T>;
 
@@ -65,7 +81,7 @@ struct Tile {
   }
 
   FASTMLP_INLINE void begin(const Panel<T>& p, Index row) {
-    if (!p.start) return each([](V& sum, int, Index) { sum = V(0); });
+    if (Arithmetic::kScalesSums || !p.start) return each([](V& sum, int, Index) { sum = V(0); });
     const Index stride = p.start_stride;
     const T* start = p.start + row * stride;
     each([&](V& sum, int r, Index col) { sum = load(start + r * stride + col); });
@@ -80,11 +96,19 @@ struct Tile {
     for (int r = 0; r < Rows; ++r) {
       const V factor(a[r * a_row_step]);
       FASTMLP_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(factor, b_row[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = Arithmetic::multiply_add(factor, b_row[v], sums[r][v]);
     }
   }
 
   FASTMLP_INLINE void end(const Panel<T>& p, Index row) {
+    if constexpr (Arithmetic::kScalesSums) {
+      const T* start = p.start + row * p.start_stride;
+      each([&](V& sum, int r, Index col) {
+        sum = fma(Arithmetic::as_number(sum), load(p.scales + col),
+                  load(start + r * p.start_stride + col));
+      });
+    }
     const Index stride = p.c_stride;
     T* c = p.c + row * stride;
     const auto write = [&](auto finish) {
@@ -92,7 +116,7 @@ struct Tile {
         finish(sum, r, col).store_unaligned(c + r * stride + col);
       });
     };
-    if (p.activation_gradient.values) {
+    if (!Arithmetic::kScalesSums && p.activation_gradient.values) {
       const ActivationGradient<T> activation_gradient = p.activation_gradient;
       write([&](V sum, int r, Index col) {
         return activation_gradient.apply(sum, load(activation_gradient.values.row(row + r) + col));
@@ -105,16 +129,20 @@ struct Tile {
   }
 };
 
-template <class T, int Rows, int Vectors>
+template <class T, int Rows, int Vectors, class Format>
 __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range rows) {
   const Index a_row_step = p.a_row_step, a_depth_step = p.a_depth_step, b_stride = p.b_stride;
   Upcoming next = p.next_b, next_a = rows.begin == 0 ? p.next_a : Upcoming{};
   const Index pace = next.rows ? ceil_div(next.rows * Rows, p.rows) : 0;
   next_a.fetch(Rows);  // a is fetched one tile ahead
+  const char* later = Format::kRounds ? p.later : nullptr;
+  const Index later_step = Format::kRounds && rows.begin == 0 && p.later_bytes > 0
+                               ? min(ceil_div(p.later_bytes * Rows, rows.end * p.depth), 64)
+                               : 0;
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     next.fetch(pace);
     next_a.fetch(Rows);
-    Tile<T, Rows, Vectors> tile;
+    Tile<T, Rows, Vectors, Format> tile;
     tile.begin(p, row);
     const T *a = p.a + row * a_row_step, *b = p.b;
     Index left = p.depth;
@@ -131,7 +159,9 @@ __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range row
         for (Index i = 0; i < Vectors * kLanes<T>; i += kLine<T>)
           __builtin_prefetch(b + lead + i, 0, 2);
       });
-    } else if (p.streams_a) {
+    } else if (later_step > 0) {
+      sum([&] { __builtin_prefetch(later += later_step, 0, 2); });
+    } else if (!Format::kRounds && p.streams_a) {
       const T* ahead = a + Rows * a_row_step;
       sum([&] { __builtin_prefetch(ahead += Rows, 0, 2); });
     } else {
@@ -144,17 +174,18 @@ __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range row
 // A tile of one row needs this many vectors to hide the latency of a multiply-add.
 inline constexpr int kRowVectors = 8;
 
-template <class T>
+template <class T, class Format>
 void dense_panel(const Panel<T>& p, Index vectors) {
   if (p.rows == 1) {
-    return with_constant<kRowVectors>(vectors, [&](auto v) { dense_tiles<T, 1, v>(p, {0, 1}); });
+    return with_constant<kRowVectors>(vectors,
+                                      [&](auto v) { dense_tiles<T, 1, v, Format>(p, {0, 1}); });
   }
   with_constant<kTuning.tile_vectors>(vectors, [&](auto v) {
     constexpr int kVectors = v, kRows = kTuning.tile_rows[kVectors];
     const Index whole = p.rows / kRows * kRows;
-    if (whole > 0) dense_tiles<T, kRows, kVectors>(p, {0, whole});
-    with_constant<kRows - 1>(p.rows - whole,
-                             [&](auto r) { dense_tiles<T, r, kVectors>(p, {whole, p.rows}); });
+    if (whole > 0) dense_tiles<T, kRows, kVectors, Format>(p, {0, whole});
+    with_constant<kRows - 1>(
+        p.rows - whole, [&](auto r) { dense_tiles<T, r, kVectors, Format>(p, {whole, p.rows}); });
   });
 }
 

@@ -58,7 +58,10 @@ dropout : float, default=0.0
 stopping_metric : str or callable, default="loss"
     What early stopping watches: "loss", "score" (accuracy or R²), a scorer or a scorer's name.
 device : {"cpu", "cuda"}, default="cpu"
-    Where the network lives and runs."""
+    Where the network lives and runs.
+precision : {"float32", "bfloat16"}, optional
+    That of the factors of matrix products. Either makes the parameters float32. By default, all is
+    float32 for a float32 X, and otherwise float64."""
 
 _ATTRIBUTES = """\
 network_ : Network

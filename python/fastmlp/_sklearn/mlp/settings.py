@@ -49,12 +49,18 @@ class Settings:
     dropout: float = 0.0
     stopping_metric: Any = "loss"
     device: str = "cpu"
+    precision: str | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"precision": None} | state)  # type: ignore[misc]  # 0.1.0 had none
 
     def _check_settings(self) -> None:
         self._hidden_widths()
         activation_name("activation", self.activation)
         choice("solver", self.solver, ("adam", "sgd", "lbfgs"))
         choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
+        if self.precision is not None:
+            choice("precision, unless None,", self.precision, ("float32", "bfloat16"))
         for name in ("alpha", "power_t", "tol"):
             number(name, getattr(self, name), least=0)
         for name in ("learning_rate_init", "epsilon"):

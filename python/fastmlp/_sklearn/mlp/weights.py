@@ -83,6 +83,10 @@ class FittedWeights(Settings):
     def _architecture(self, sizes: list[int]) -> Architecture:
         return Architecture(sizes[0], self._layers(sizes[1:], self.out_activation_))
 
+    def _new_engine(self, architecture: Architecture, dtype: Any, seed: int) -> Engine:
+        dtype = np.float32 if self.precision else dtype
+        return Engine(architecture, dtype, self.device, seed, self.precision)
+
     def _start_network(self, inputs: int, outputs: int, dtype: Any) -> None:
         self._assigned_output = None
         random = check_random_state(self.random_state)
@@ -91,7 +95,7 @@ class FittedWeights(Settings):
         weights, biases = zip(
             *(self._draw_layer(random, *pair) for pair in pairwise(sizes)), strict=True
         )
-        network = network_on(Engine(architecture, dtype, self.device, int(random.randint(2**31))))
+        network = network_on(self._new_engine(architecture, dtype, int(random.randint(2**31))))
         network.weights, network.biases = weights, biases
         self._adopt(network)
 
@@ -103,11 +107,11 @@ class FittedWeights(Settings):
         architecture = self._architecture([len(weights[0]), *(w.shape[1] for w in weights)])
         if old is None:
             dtype = np.float32 if weights[0].dtype == np.float32 else np.float64
-            engine = Engine(architecture, dtype, self.device, 0)
+            engine = self._new_engine(architecture, dtype, 0)
         elif _form(old.architecture) == _form(architecture):
             engine = Engine.from_snapshot(old.snapshot(), old.device)
         else:
-            engine = Engine(architecture, old.dtype, self.device, old.seed)
+            engine = self._new_engine(architecture, old.dtype, old.seed)
         network = network_on(engine)
         network.weights, network.biases = weights, biases
         return network
@@ -122,6 +126,7 @@ class FittedWeights(Settings):
                 [layer.activation for layer in hidden[:1]],
                 [activation_name("activation", self.activation) for _ in hidden[:1]],
             ),
+            "precision": (old.precision, self.precision or old.dtype.name),
             "out_activation_" if self._assigned_output else "loss": (
                 last.activation,
                 activation_name("output", self._output),
@@ -135,7 +140,7 @@ class FittedWeights(Settings):
                 )
         architecture = self._architecture([old.n_inputs, *self._hidden_widths(), old.n_outputs])
         if _dropouts(old.layers) != _dropouts(architecture.layers):
-            network = network_on(Engine(architecture, old.dtype, self.device, old.seed))
+            network = network_on(self._new_engine(architecture, old.dtype, old.seed))
             network.weights, network.biases = old.weights, old.biases
             engine_of(network).record.target_names = engine_of(old).record.target_names
             self._adopt(network)
