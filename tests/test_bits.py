@@ -13,13 +13,6 @@ from cases import DEVICE, DTYPES, STACKS, assert_same_bits, inputs_for, stack_ne
 cpu_only = pytest.mark.skipif(DEVICE != "cpu", reason="a property of the CPU back end")
 
 
-@pytest.fixture
-def _restore_threads():
-    count = fm.get_num_threads()
-    yield
-    fm.set_num_threads(count)
-
-
 @cpu_only
 @pytest.mark.usefixtures("_restore_threads")
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -35,6 +35,18 @@ def test_without_the_build_the_error_names_it():
     assert net.device == "cpu"
 
 
+@on_gpu
+def test_bfloat16_is_refused_by_name_and_a_predictor_copies_to_the_cpu():
+    with pytest.raises(ValueError, match="the CUDA back end has no bfloat16"):
+        fm.Network([20, 20], precision="bfloat16", device="cuda")
+    net = fm.Network([20, 20], precision="bfloat16")
+    with pytest.raises(ValueError, match="the CUDA back end has no bfloat16"):
+        net.to("cuda")
+    assert net.device == "cpu"
+    net = fm.Network([4, 20, 1], device="cuda")
+    assert_close(fm.Predictor(net).predict(X), net.predict(X), "float32")
+
+
 @pytest.mark.skipif(BUILD != "simulated", reason="needs the simulated GPU")
 @pytest.mark.parametrize(
     ("fault", "message"), [("no_driver", "no NVIDIA driver"), ("no_device", "finds no GPU")]

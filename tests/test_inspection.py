@@ -160,3 +160,12 @@ def test_the_native_benchmark():
     assert "share_of_peak" in run_bench(*options).stdout
     refused = run_bench("--batch", "none")
     assert (refused.returncode, "--batch needs a positive number" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "options", [["bfloat16"], ["bfloat16", "--predict"], ["int8", "--predict"]]
+)
+def test_the_native_benchmark_takes_a_precision(options):
+    output = run_bench("--seconds", "0.01", "--json", "--precision", *options).stdout
+    assert json.loads(output)["precision"] == options[0]
+    assert "--precision must be" in run_bench("--precision", "int8").stderr

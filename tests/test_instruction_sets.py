@@ -11,8 +11,8 @@ from cases import run_python
 INFO = fm.build_info()
 
 
-def assert_suites_pass(**environment):
-    suites = [Path(__file__).with_name(f"test_{name}.py") for name in ("against_oracle", "bits")]
+def assert_suites_pass(names=("against_oracle", "bits"), **environment):
+    suites = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *suites],
         env=os.environ | environment,
@@ -25,7 +25,15 @@ def assert_suites_pass(**environment):
 @pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != INFO["isa"]])
 def test_the_other_instruction_sets_agree_with_the_oracle(isa):
     assert run_python("print(fm.build_info()['isa'])", FASTMLP_ISA=isa).stdout.strip() == isa
-    assert_suites_pass(FASTMLP_ISA=isa)
+    assert_suites_pass(("against_oracle", "bits", "precision"), FASTMLP_ISA=isa)
+
+
+def test_a_cpu_without_dot_product_instructions():
+    info = run_python(
+        "print(*map(fm.build_info().get, ['bfloat16', 'int8']))", FASTMLP_DOT_PRODUCTS="0"
+    )
+    assert info.stdout.split() in (["None", INFO["isa"]], ["None", "portable"])
+    assert_suites_pass(["precision"], FASTMLP_DOT_PRODUCTS="0")
 
 
 def test_blas_agrees_with_the_oracle():

@@ -45,17 +45,21 @@ void Inference<T>::predict(const Tap<T>& tap) const {
   const InputReader<T> reader(network, staged);
   const Signal& signal = network.after(tap.depth);
   const StagedOutput<T> out(network.backend.device, tap.out, input.rows() * signal.value.cols);
+  const Signal& first = network.after(1);
   const bool is_narrow = network.inputs() <= kLine<T>;
-  const bool shrinks = network.after(1).value.cols <= network.inputs();
+  const bool shrinks = first.value.cols <= network.inputs();
+  const bool reads_once = shrinks || network.layer(0).is_packed();
   Sweep<T> sweep{.network = network,
                  .input = reader,
                  .heartbeat = heartbeat,
-                 .in_place = tap.activated && (is_narrow || shrinks) && reader.is_plain()};
+                 .in_place = tap.activated && (is_narrow || reads_once) && reader.is_plain()};
   sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
     const bool unchecked = pass.spare_input && !is_narrow;
     if (pass.spare_input && is_narrow) reader.check_through(pass.input, pass, selection, faults);
-    if (unchecked) {  // a cell that is not finite shows in the first sums, which are fewer
-      const Signal& first = network.after(1);
+    if (unchecked && !shrinks) {  // the first layer brings the cells into the cache
+      network.forward(pass, {0, 1});
+      reader.check_through(pass.input, pass, selection, faults);
+    } else if (unchecked) {  // a cell that is not finite shows in the first sums, which are fewer
       network.layer(0).forward(pass, {});
       reader.check_through(pass.value(first), pass, selection, faults);
       pass.activate(first, pass.activation(first, 0));

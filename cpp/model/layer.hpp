@@ -66,6 +66,7 @@ class Layer {
 
   // Rounds the weights once and for all, before any pass. They must not change afterwards.
   virtual void pack(const Backend<T>&, const T* /*parameters*/, const Quantisation&) {}
+  virtual bool is_packed() const { return false; }
 
   // Called once a training batch is sure to be learned from.
   virtual void track_statistics(const Pass<T>&) const {}

@@ -33,7 +33,10 @@ def race(
         entry.run()
     for _ in range(rounds):
         for name, (run, prepare) in entries.items():
-            if name != US and max(0.2, 2 * sorted(best.values())[1]) < best[name] < math.inf:
+            if (
+                not name.startswith(US)
+                and max(0.2, 2 * sorted(best.values())[1]) < best[name] < math.inf
+            ):
                 continue  # slow, and too far behind the best peer to matter
             if len(os.sched_getaffinity(0)) > 1:
                 time.sleep(0.12)  # lets the last one's threads stop spinning

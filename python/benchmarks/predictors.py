@@ -1,20 +1,27 @@
 """Each library predicting with a workload's starting weights, from and to NumPy arrays."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
+import openvino
 import torch
+from onnxruntime import quantization
 from trainers import jax_predict, sklearn_can_run, sklearn_model, torch_model
 from workload import Array, Workload
 
 from fastmlp._io.onnx import export
 from fastmlp._network import engine_of
+
+logging.disable(logging.WARNING)  # the quantiser advises steps that these graphs do not need
 
 Predictor = Callable[[Array], Array]
 
@@ -46,31 +53,88 @@ def with_numpy(work: Workload) -> Predictor:
     return predict
 
 
-def with_onnxruntime(work: Workload) -> Predictor:
+class _Calibration(quantization.CalibrationDataReader):
+    def __init__(self, X: Array) -> None:
+        self._batches = iter([{"X": X}])
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next(self._batches, None)
+
+
+def onnx_model(work: Workload, calibration: Array | None = None, form: str = "QDQ") -> bytes:
+    """With `calibration`, in static int8 with a scale for each unit."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "net.onnx")
+        export(engine_of(work.network()), path, checks_inputs=False)
+        if calibration is not None:
+            quantization.quantize_static(
+                path,
+                path := Path(folder, "int8.onnx"),
+                _Calibration(calibration),
+                quantization.QuantFormat[form],
+                op_types_to_quantize=["Gemm", "Relu"],
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        return path.read_bytes()
+
+
+def with_onnxruntime(model: bytes) -> Predictor:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    with tempfile.TemporaryDirectory() as folder:
-        export(engine_of(work.network()), Path(folder, "net.onnx"), checks_inputs=False)
-        session = onnxruntime.InferenceSession(Path(folder, "net.onnx"), options)
+    session = onnxruntime.InferenceSession(model, options)
     return lambda X: session.run(None, {"X": X})[0]
+
+
+def with_openvino(work: Workload, model: bytes, precision: str) -> Predictor:
+    core = openvino.Core()
+    graph = core.read_model(model)
+    graph.reshape([work.batch, work.sizes[0]])
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": precision,
+        "INFERENCE_NUM_THREADS": len(os.sched_getaffinity(0)),
+        "ENABLE_CPU_PINNING": False,  # it would pin the thread that all contenders run on
+        "ENABLE_HYPER_THREADING": True,
+    }
+    request = core.compile_model(graph, "CPU", settings).create_infer_request()
+    return lambda X: request.infer(X, share_inputs=True, share_outputs=True)[0]
 
 
 def with_torch(work: Workload) -> Predictor:
     model = torch_model(work).requires_grad_(False).eval()
     if work.classifies:
         model.append(torch.nn.Softmax(1))
+    if work.precision == "bfloat16":
+        model.bfloat16()
+        return lambda X: model(torch.from_numpy(X).bfloat16()).float().numpy()
     return lambda X: model(torch.from_numpy(X)).numpy()
 
 
 def with_jax(work: Workload) -> Predictor:
-    predict, parameters = jax.jit(partial(jax_predict, work)), jax.device_put(work.start)
+    parameters = [(jnp.asarray(w, work.precision), jnp.asarray(b)) for w, b in work.start]
+    predict = jax.jit(partial(jax_predict, work))
     return lambda X: np.asarray(predict(parameters, X))
+
+
+def rounded_predictors(work: Workload, calibration: Array) -> dict[str, Predictor]:
+    """The peers at bfloat16 and int8, for a float32 workload."""
+    halved, quantised = replace(work, precision="bfloat16"), onnx_model(work, calibration)
+    return {
+        "OpenVINO bfloat16": with_openvino(work, onnx_model(work), "bf16"),
+        "JAX bfloat16": with_jax(halved),
+        "PyTorch bfloat16": with_torch(halved),
+        "ONNX Runtime QDQ int8": with_onnxruntime(quantised),
+        "ONNX Runtime int8": with_onnxruntime(onnx_model(work, calibration, "QOperator")),
+        "OpenVINO int8": with_openvino(work, quantised, "f32"),
+    }
 
 
 def all_predictors(work: Workload) -> dict[str, Predictor]:
     predictors: dict[str, Predictor] = {"fastmlp": work.network().predict}
-    if work.dtype == "float32":  # it lacks several float64 kernels
-        predictors["ONNX Runtime"] = with_onnxruntime(work)
+    if work.dtype == "float32":  # they lack several float64 kernels
+        predictors["ONNX Runtime"] = with_onnxruntime(model := onnx_model(work))
+        predictors["OpenVINO"] = with_openvino(work, model, "f32")
     if work.activation in NUMPY_ACTIVATIONS:
         predictors["NumPy"] = with_numpy(work)
     predictors |= {"JAX": with_jax(work), "PyTorch": with_torch(work)}

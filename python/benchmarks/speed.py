@@ -6,10 +6,12 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from harness import (
@@ -42,18 +44,23 @@ PREDICTION = [
 def time_training(work: Workload, thorough: bool) -> dict[str, float]:
     from trainers import all_trainers
 
-    trainers, probe = all_trainers(work, compiled=thorough), work.inputs(200)
-    before = trainers[US].predict(probe).ravel()
+    return race_trainers(work, all_trainers(work, compiled=thorough), 7 if thorough else 3)
+
+
+def race_trainers(work: Workload, trainers: Mapping[str, Any], rounds: int) -> dict[str, float]:
+    """Seconds per step. The others' results are held against the first one's."""
+    first, probe = next(iter(trainers)), work.inputs(200)
+    before = trainers[first].predict(probe).ravel()
     moves = {}
     for name, trainer in trainers.items():
         trainer.train(False)
         moves[name] = np.ravel(trainer.predict(probe)) - before
     # Rounding grows over hundreds of Adam steps, so agreement is judged against the distance moved.
     for name, move in moves.items():
-        if np.linalg.norm(move - moves[US]) > 0.25 * np.linalg.norm(moves[US]) + 1e-6:
-            print(f"{name} drifts apart from {US} on {work}", file=sys.stderr)
+        if np.linalg.norm(move - moves[first]) > 0.25 * np.linalg.norm(moves[first]) + 1e-6:
+            print(f"{name} drifts apart from {first} on {work}", file=sys.stderr)
     contenders = {name: Contender(partial(t.train, True), t.reset) for name, t in trainers.items()}
-    seconds = race(contenders, rounds=7 if thorough else 3, least=3e-3)
+    seconds = race(contenders, rounds, least=3e-3)
     return {name: total / work.steps for name, total in seconds.items()}
 
 

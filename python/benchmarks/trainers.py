@@ -121,6 +121,9 @@ def with_torch(work: Workload, mode: str = "eager") -> Trainer:
     def loss(X: Any, y: Any) -> Any:
         return criterion(model(X), y)
 
+    if work.precision == "bfloat16":
+        loss = torch.autocast(work.device, torch.bfloat16)(loss)
+
     if mode == "compile":
         torch.compiler.reset()
         loss = torch.compile(loss, dynamic=False)
@@ -158,9 +161,16 @@ def with_torch(work: Workload, mode: str = "eager") -> Trainer:
 def jax_forward(work: Workload, parameters: Any, X: Any) -> Any:
     name = work.activation
     activate = partial(jax.nn.gelu, approximate=False) if name == "gelu" else getattr(jax.nn, name)
+
+    def dot(X: Any, weight: Any) -> Any:
+        if work.precision != "bfloat16":
+            return jnp.dot(X, weight, precision="highest")
+        rounded = X.astype(jnp.bfloat16), weight.astype(jnp.bfloat16)
+        return jnp.dot(*rounded, preferred_element_type=jnp.float32)
+
     for weight, bias in parameters[:-1]:
-        X = activate(jnp.dot(X, weight, precision="highest") + bias)
-    return jnp.dot(X, parameters[-1][0], precision="highest") + parameters[-1][1]
+        X = activate(dot(X, weight) + bias)
+    return dot(X, parameters[-1][0]) + parameters[-1][1]
 
 
 def jax_predict(work: Workload, parameters: Any, X: Any) -> Any:

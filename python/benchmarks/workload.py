@@ -22,6 +22,7 @@ class Workload:
     full_batch: bool = False
     regression: bool = False  # even with several outputs
     device: str = "cpu"
+    precision: str | None = None  # of the products; by default, the dtype
 
     def __str__(self) -> str:
         notes = [self.activation] * (self.activation != "relu")
@@ -44,7 +45,13 @@ class Workload:
     def network(self) -> fm.Network:
         output = "softmax" if self.classifies else "linear"
         return fm.Network(
-            self.sizes, self.activation, output, dtype=self.dtype, device=self.device, seed=0
+            self.sizes,
+            self.activation,
+            output,
+            dtype=self.dtype,
+            precision=self.precision,
+            device=self.device,
+            seed=0,
         )
 
     @cached_property
@@ -52,8 +59,9 @@ class Workload:
         network = self.network()
         return [(w.copy(), b.copy()) for w, b in zip(network.weights, network.biases, strict=True)]
 
-    def inputs(self, rows: int) -> Array:
-        return np.random.default_rng(0).standard_normal((rows, self.sizes[0]), np.dtype(self.dtype))
+    def inputs(self, rows: int, seed: int = 0) -> Array:
+        random = np.random.default_rng(seed)
+        return random.standard_normal((rows, self.sizes[0]), np.dtype(self.dtype))
 
     @cached_property
     def data(self) -> tuple[Array, Array]:

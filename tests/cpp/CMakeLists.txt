@@ -1,8 +1,10 @@
-foreach(name base engine)
+foreach(name base engine precision)
   add_executable(test_${name} test_${name}.cpp)
   target_link_libraries(test_${name} PRIVATE fastmlp_core)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+add_test(NAME precision_without_dot_products COMMAND test_precision)
+set_tests_properties(precision_without_dot_products PROPERTIES ENVIRONMENT FASTMLP_DOT_PRODUCTS=0)
 
 if(FASTMLP_CUDA)
   find_path(cublas_headers cublas_v2.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_CACHE)

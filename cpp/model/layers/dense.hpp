@@ -26,6 +26,8 @@ class DenseLayer final : public Layer<T> {
     packed_ = backend.pack(weight_.in(parameters), bias_.in(parameters).data, precision_, grids);
   }
 
+  bool is_packed() const override { return packed_ != nullptr; }
+
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
     const T* bias = bias_.in(pass.parameters).data;
     if (pass.is_sparse(in)) {
