@@ -248,3 +248,14 @@ def test_jacobian(name, outputs, dtype):
     assert_close(net.vjp(X, u), np.einsum("ro,roi->ri", u, expected), dtype, floor=0.1)
     assert_close(net.jvp(X, v), np.einsum("roi,ri->ro", expected, v), dtype, floor=0.1)
     assert_close(net.jvp(X, v[0]), expected @ v[0], dtype, floor=0.1)
+
+
+@pytest.mark.parametrize("outputs", [128, 129, 130, 833])
+@pytest.mark.parametrize("output", ["linear", "relu", "tanh"])
+def test_a_wide_last_layer_writes_just_its_own_cells(output, outputs, dtype):
+    net = dense_network([5, 3, outputs], "tanh", output, dtype)
+    X, room = inputs_for(net, 70), np.full((70, 2 * outputs + 5), 7, dtype)
+    for columns in (slice(3, 3 + outputs), slice(0, 2 * outputs, 2)):
+        assert_close(net.predict(X, room[::-1, columns]), Oracle(net).predict(X), dtype)
+        room[:, columns] = 7
+        assert np.all(room == 7)

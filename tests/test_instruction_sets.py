@@ -28,12 +28,12 @@ def test_the_other_instruction_sets_agree_with_the_oracle(isa):
     assert_suites_pass(("against_oracle", "bits", "precision"), FASTMLP_ISA=isa)
 
 
-def test_a_cpu_without_dot_product_instructions():
-    info = run_python(
-        "print(*map(fm.build_info().get, ['bfloat16', 'int8']))", FASTMLP_DOT_PRODUCTS="0"
-    )
-    assert info.stdout.split() in (["None", INFO["isa"]], ["None", "portable"])
-    assert_suites_pass(["precision"], FASTMLP_DOT_PRODUCTS="0")
+@pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != "baseline"])
+def test_a_cpu_without_dot_product_instructions(isa):
+    environment = {"FASTMLP_ISA": isa, "FASTMLP_DOT_PRODUCTS": "0"}
+    info = run_python("print(*map(fm.build_info().get, ['bfloat16', 'int8']))", **environment)
+    assert info.stdout.split() in (["None", isa], ["None", "portable"])
+    assert_suites_pass(["precision"], **environment)
 
 
 def test_blas_agrees_with_the_oracle():

@@ -14,16 +14,15 @@ struct Gemm {
   Matrix<T> c;
   Transposed transposed = neither;
   bool accumulate = false;  // add to c; only with a transposed a
+  // What a and b are rounded to, if the device gains by it. int8 needs `packed`.
+  Precision precision = Precision::full;
   const T* bias = nullptr;
   Activation<T> activation = {};
   ActivationGradient<T> activation_gradient = {};
   // Rows of the whole batch, when c holds a block of them. A choice that changes the rounding
   // goes by this, so that results do not depend on how the batch was cut.
   Index batch_rows = 0;
-  // What a and b are rounded to, if the device gains by it. int8 needs a packed b.
-  Precision precision = Precision::full;
-  const PackedFactor* packed = nullptr;  // b in that precision, if it is not transposed
-  Index first_packed_col = 0;            // where c holds only some of its columns
+  const PackedFactor* packed = nullptr;  // b at that precision, if b is not transposed
 
   FASTMLP_INLINE bool fuses_relu() const {
     return activation.kind == kRelu && !activation.derivative;

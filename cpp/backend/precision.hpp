@@ -5,7 +5,7 @@
 
 namespace fastmlp {
 
-enum class Precision { full, bfloat16, int8 };
+enum class Precision : std::uint8_t { full, bfloat16, int8 };
 
 // A layer with fewer inputs or units than this keeps full precision. Rounding would save it little
 // time, and it is usually the first or the last, where rounding costs the most accuracy.
@@ -21,7 +21,8 @@ struct Quantisation {
 
 // A right factor that has been rounded once, in the form that its back end multiplies by.
 struct PackedFactor {
-  Matrix<const float> words;  // each 32-bit word holds a column's next few terms
+  const float* weights = nullptr;  // the first of those that it was made from
+  Matrix<const float> words;       // each 32-bit word holds a column's next few terms
   // For int8 alone, and padded with zeros. The bias includes what the inputs' lows contribute.
   Quantisation grids = {};
   const float *inverse_steps = nullptr, *bias = nullptr;

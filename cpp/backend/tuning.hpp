@@ -23,6 +23,9 @@ struct Tuning {
   Index large_weights_bytes = 0;
   RowBlock with_large_weights = {}, with_small_weights = {};
   Index streamed_block_bytes = 0;  // the most of a block, with the rows that it reads in place
+  Index in_place_units = 0;  // a first layer with no more reads a caller's array where it lies
+  // The last layers that write a caller's array themselves.
+  Index direct_output_least_units = kNever, direct_output_inputs_below = 0;
 
   // Shards of a batch, and their micro-batches: see train/plan.hpp.
   Index most_shards = 1, least_shard_rows = 0;

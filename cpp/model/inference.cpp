@@ -48,11 +48,14 @@ void Inference<T>::predict(const Tap<T>& tap) const {
   const Signal& first = network.after(1);
   const bool is_narrow = network.inputs() <= kLine<T>;
   const bool shrinks = first.value.cols <= network.inputs();
-  const bool reads_once = shrinks || network.layer(0).is_packed();
+  // A copy pays only where the first layer goes over the cells many times.
+  const bool reads_once = shrinks || network.layer(0).is_packed() ||
+                          first.value.cols <= network.backend.tuning.in_place_units;
   Sweep<T> sweep{.network = network,
                  .input = reader,
                  .heartbeat = heartbeat,
-                 .in_place = tap.activated && (is_narrow || reads_once) && reader.is_plain()};
+                 .in_place = tap.activated && input.rows() > 1 && (is_narrow || reads_once) &&
+                             reader.is_plain()};
   sweep.run([&](Pass<T>& pass, Selection selection, Faults* faults) {
     const bool unchecked = pass.spare_input && !is_narrow;
     if (pass.spare_input && is_narrow) reader.check_through(pass.input, pass, selection, faults);
@@ -64,10 +67,12 @@ void Inference<T>::predict(const Tap<T>& tap) const {
       reader.check_through(pass.value(first), pass, selection, faults);
       pass.activate(first, pass.activation(first, 0));
     }
-    const Range activated_layers{unchecked ? 1 : 0, tap.activated ? tap.depth : tap.depth - 1};
-    network.forward(pass, activated_layers);
-    if (!tap.activated) network.layer(tap.depth - 1).forward(pass, {});
-    pass.backend.run(Scatter<T>{pass.value(signal), out.from_row(selection.first)});
+    const OutputArray<T> target = out.from_row(selection.first);
+    const Index done = unchecked ? 1 : 0, last = tap.depth - 1;
+    if (done > last) return pass.backend.run(Scatter<T>{pass.value(signal), target});
+    network.forward(pass, {done, last});
+    network.layer(last).forward_to(
+        pass, tap.activated ? pass.activation(signal, last) : Activation<T>{}, target);
   });
   out.download();
 }

@@ -58,6 +58,12 @@ class Layer {
 
   // value(out) from value(in), ending with `activation`.
   virtual void forward(const Pass<T>& pass, const Activation<T>& activation) const = 0;
+  // The same into a caller's array, for a last layer.
+  virtual void forward_to(const Pass<T>& pass, const Activation<T>& activation,
+                          const OutputArray<T>& target) const {
+    forward(pass, activation);
+    pass.backend.run(Scatter<T>{pass.value(out), target});
+  }
   // delta(in) from delta(out), through the activation gradient of `in`.
   virtual void backward(const Pass<T>& pass) const = 0;
   // delta(out) from delta(in), through the activation gradient of `out`.

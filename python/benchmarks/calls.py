@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from drop_in import text_like
 from harness import US, RatioTable, duration, race, use_cores
-from predictors import with_onnxruntime
+from predictors import onnx_model, with_onnxruntime
 from trainers import jax_forward, torch_model
 from workload import Workload
 
@@ -47,7 +47,7 @@ def derivatives(table: RatioTable, work: Workload) -> None:
     start, compiled = jax.device_put(work.start), jax.jit(jax.grad(loss))
     peer = {"JAX": lambda: jax.block_until_ready(compiled(start, X, v + 1))}
     table.add(f"gradients, {work}", race({US: partial(net.gradients, X, v + 1), **peer}, 2))
-    frame, session = pd.DataFrame(X).add_prefix("x"), with_onnxruntime(work)
+    frame, session = pd.DataFrame(X).add_prefix("x"), with_onnxruntime(onnx_model(work))
     peer = {"ONNX Runtime": lambda: session(frame.to_numpy())}
     table.add(f"predict a frame, {work}", race({US: partial(net.predict, frame), **peer}, 2))
 

@@ -88,7 +88,9 @@ def with_onnxruntime(model: bytes) -> Predictor:
 
 def with_openvino(work: Workload, model: bytes, precision: str) -> Predictor:
     core = openvino.Core()
-    graph = core.read_model(model)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "net.onnx").write_bytes(model)
+        graph = core.read_model(Path(folder, "net.onnx"))
     graph.reshape([work.batch, work.sizes[0]])
     settings = {
         "PERFORMANCE_HINT": "LATENCY",

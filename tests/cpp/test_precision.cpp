@@ -79,7 +79,7 @@ template <Precision precision>
 void packed_layers_are_exact() {
   const Index shapes[][3] = {{1, 16, 16},  {1, 37, 150}, {4, 19, 33},  {7, 33, 17},
                              {23, 50, 70}, {75, 18, 49}, {9, 2101, 20}};
-  for (const auto [rows, inputs, units] : shapes) {
+  for (const auto& [rows, inputs, units] : shapes) {
     const ExactLayer layer(precision, rows, inputs, units);
     CHECK(layer.predict() == layer.expected());
   }

@@ -57,19 +57,6 @@ void* gemm_scratch() {
   return memory.data();
 }
 
-// The part of a product that gives these rows and columns of c.
-template <class T>
-Gemm<T> part_of(Gemm<T> p, Range rows, Range cols) {
-  p.a = p.transposed == p.left ? p.a.col_range(rows) : p.a.row_range(rows);
-  p.b = p.transposed == p.right ? p.b.row_range(cols) : p.b.col_range(cols);
-  p.c = p.c.row_range(rows).col_range(cols);
-  if (p.bias) p.bias += cols.begin;
-  p.first_packed_col += cols.begin;
-  if (p.activation_gradient.values)
-    p.activation_gradient.values = p.activation_gradient.values.row_range(rows).col_range(cols);
-  return p;
-}
-
 template <class T>
 class CpuBackend final : public Backend<T> {
  public:

@@ -62,6 +62,7 @@ std::shared_ptr<const PackedFactor> pack_on_cpu(Matrix<const float> weights, con
   const auto factor = std::make_shared<OwnedFactor>();
   const Matrix<float> words =
       factor->add(ceil_div(weights.rows, kernels->terms_per_word), weights.cols);
+  factor->weights = weights.data;
   factor->words = words;
   if (precision == Precision::int8) {
     const std::vector<float> levels = quantise(*factor, weights, bias, grids, kernels->zero_level);

@@ -4,7 +4,9 @@
 #include "backend/cpu/kernel_table.hpp"
 #include "backend/cpu/rounded_kernels.hpp"
 
-#if defined(__aarch64__) && defined(__linux__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -17,6 +19,7 @@ namespace fastmlp {
 
 FASTMLP_DECLARE_KERNELS(int8_baseline)
 FASTMLP_DECLARE_KERNELS(int8_avx2)
+FASTMLP_DECLARE_KERNELS(int8_avx_vnni)
 FASTMLP_DECLARE_KERNELS(int8_avx512)
 FASTMLP_DECLARE_KERNELS(int8_avx512_vnni)
 FASTMLP_DECLARE_KERNELS(int8_neon_dotprod)
@@ -25,6 +28,14 @@ FASTMLP_DECLARE_KERNELS(bfloat16_avx512)
 FASTMLP_DECLARE_KERNELS(bfloat16_emulated512)
 
 namespace {
+
+#if defined(__x86_64__)
+// Clang 14's __builtin_cpu_supports does not know it.
+bool has_avx_vnni() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
+}
+#endif
 
 struct Choice {
   const RoundedKernels* int8;
@@ -43,14 +54,15 @@ Choice choose() {
   }
 #endif
 #if defined(__x86_64__)
-  if (isa == "avx2") return {&int8_avx2::kernels};
+  if (isa == "avx2")
+    return {allowed && has_avx_vnni() ? &int8_avx_vnni::kernels : &int8_avx2::kernels};
   if (isa == "avx512") {
     const bool has_vnni = allowed && __builtin_cpu_supports("avx512vnni");
     const bool has_bf16 = allowed && __builtin_cpu_supports("avx512bf16");
     return {has_vnni ? &int8_avx512_vnni::kernels : &int8_avx512::kernels,
             has_bf16 ? &bfloat16_avx512::kernels : nullptr};
   }
-#elif defined(__aarch64__) && defined(__linux__)
+#elif defined(__linux__)
   if (allowed && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return {&int8_neon_dotprod::kernels};
 #endif
   return {&int8_baseline::kernels};

@@ -29,20 +29,34 @@ class DenseLayer final : public Layer<T> {
   bool is_packed() const override { return packed_ != nullptr; }
 
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
-    const T* bias = bias_.in(pass.parameters).data;
     if (pass.is_sparse(in)) {
+      const T* bias = bias_.in(pass.parameters).data;
       pass.backend.run(
           SparseProduct<T>{pass.sparse_rows(), weight_.in(pass.parameters), bias, pass.value(out)});
       return pass.activate(out, activation);
     }
-    pass.backend.gemm({.a = pass.value(in),
-                       .b = weight_.in(pass.parameters),
-                       .c = pass.value(out),
-                       .bias = bias,
-                       .activation = activation,
-                       .batch_rows = pass.batch_rows,
-                       .precision = packed_ ? precision_ : unpacked_precision(),
-                       .packed = packed_.get()});
+    pass.backend.gemm(product(pass, activation));
+  }
+
+  // With few inputs and many units, a copy would take longer than the product. So the product
+  // writes the target itself, but for the last columns, since its vectors would pass a row's end.
+  void forward_to(const Pass<T>& pass, const Activation<T>& activation,
+                  const OutputArray<T>& target) const override {
+    const Tuning& tuning = pass.backend.tuning;
+    const Index units = weight_.cols;
+    if (units < tuning.direct_output_least_units ||
+        weight_.rows >= min(tuning.direct_output_inputs_below, tuning.library_from) ||
+        target.col_stride != 1 || pass.is_sparse(in) || pass.rows.size() < kRowAlignment) {
+      return Layer<T>::forward_to(pass, activation, target);
+    }
+    const Range rows{0, pass.rows.size()};
+    const Index direct = (units - 2) / kLine<T> * kLine<T>;  // a single column has another layout
+    Gemm<T> head = part_of(product(pass, activation), rows, {0, direct});
+    head.c = {target.data, rows.end, direct, target.row_stride};
+    pass.backend.gemm(head);
+    const Gemm<T> tail = part_of(product(pass, activation), rows, {direct, units});
+    pass.backend.gemm(tail);
+    pass.backend.run(Scatter<T>{tail.c, {target.data + direct, target.row_stride}});
   }
 
   void backward(const Pass<T>& pass) const override {
@@ -50,18 +64,18 @@ class DenseLayer final : public Layer<T> {
                        .b = weight_.in(pass.parameters),
                        .c = pass.delta(in),
                        .transposed = Gemm<T>::right,
+                       .precision = unpacked_precision(),
                        .activation_gradient = pass.activation_gradient(in),
-                       .batch_rows = pass.batch_rows,
-                       .precision = unpacked_precision()});
+                       .batch_rows = pass.batch_rows});
   }
 
   void tangent(const Pass<T>& pass) const override {
     pass.backend.gemm({.a = pass.delta(in),
                        .b = weight_.in(pass.parameters),
                        .c = pass.delta(out),
+                       .precision = unpacked_precision(),
                        .activation_gradient = pass.activation_gradient(out),
-                       .batch_rows = pass.batch_rows,
-                       .precision = unpacked_precision()});
+                       .batch_rows = pass.batch_rows});
   }
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
@@ -76,11 +90,22 @@ class DenseLayer final : public Layer<T> {
                        .c = request.part(),
                        .transposed = Gemm<T>::left,
                        .accumulate = request.accumulate,
-                       .batch_rows = request.rows.size(),
-                       .precision = unpacked_precision()});
+                       .precision = unpacked_precision(),
+                       .batch_rows = request.rows.size()});
   }
 
  private:
+  Gemm<T> product(const Pass<T>& pass, const Activation<T>& activation) const {
+    return {.a = pass.value(in),
+            .b = weight_.in(pass.parameters),
+            .c = pass.value(out),
+            .precision = packed_ ? precision_ : unpacked_precision(),
+            .bias = bias_.in(pass.parameters).data,
+            .activation = activation,
+            .batch_rows = pass.batch_rows,
+            .packed = packed_.get()};
+  }
+
   Precision unpacked_precision() const {
     return precision_ == Precision::int8 ? Precision::full : precision_;
   }

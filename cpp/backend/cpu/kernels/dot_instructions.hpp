@@ -24,6 +24,7 @@ struct IntegerSums {
   static FASTMLP_INLINE Floats as_number(Floats sum) { return to_float(bits_of(sum)); }
 };
 
+// Where an instruction is in assembly, that ties its sum to one register through the casts.
 #if defined(__AVX512VNNI__)
 struct Int8Arithmetic : IntegerSums {
   using Term = std::int8_t;
@@ -31,12 +32,28 @@ struct Int8Arithmetic : IntegerSums {
   static constexpr Index kTerms = 4;
 
   static FASTMLP_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
-    // With the intrinsic, GCC 12 copies every sum to another register and back.
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.data) : "v"(a.data), "v"(b.data));
     return sum;
   }
   static FASTMLP_INLINE void store_levels(Floats levels, float* to) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8(bits_of(levels)));
+  }
+};
+#elif defined(__AVXVNNI__)
+struct Int8Arithmetic : IntegerSums {
+  using Term = std::int8_t;
+  static constexpr const char* kName = "avx_vnni";
+  static constexpr Index kTerms = 4;
+
+  static FASTMLP_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.data) : "x"(a.data), "x"(b.data));
+    return sum;
+  }
+  static FASTMLP_INLINE void store_levels(Floats levels, float* to) {
+    const __m256i bytes = _mm256_shuffle_epi8(bits_of(levels), Integers(0x0c080400));
+    _mm_storel_epi64(
+        reinterpret_cast<__m128i*>(to),
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
   }
 };
 #elif defined(__AVX2__)
@@ -52,7 +69,7 @@ struct Int8Arithmetic : IntegerSums {
 #else
     const Integers products = _mm256_madd_epi16(bits_of(a), bits_of(b));
 #endif
-    asm("vpaddd %1, %0, %0" : "+v"(sum.data) : "v"(products.data));  // keeps the sum in place
+    asm("vpaddd %1, %0, %0" : "+v"(sum.data) : "v"(products.data));
     return sum;
   }
   static FASTMLP_INLINE void store_levels(Floats levels, float* to) {

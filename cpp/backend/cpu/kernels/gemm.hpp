@@ -28,6 +28,9 @@ FASTMLP_INLINE Matrix<const T> right_part(const Gemm<T>& p, Range terms, Range c
                                  : p.b.row_range(terms).col_range(cols);
 }
 
+// Not 0 where a product has been cut by columns.
+FASTMLP_INLINE Index first_packed_col(const Gemm<float>& p) { return p.b.data - p.packed->weights; }
+
 // The same of b, or of its words if it is packed.
 template <class Format, class T>
 FASTMLP_INLINE Matrix<const T> stored_right_part(const Gemm<T>& p, Range terms, Range cols) {
@@ -35,7 +38,7 @@ FASTMLP_INLINE Matrix<const T> stored_right_part(const Gemm<T>& p, Range terms, 
     if (p.packed) {
       return p.packed->words
           .row_range({terms.begin / Format::kTerms, ceil_div(terms.end, Format::kTerms)})
-          .col_range({p.first_packed_col + cols.begin, p.first_packed_col + cols.end});
+          .col_range({first_packed_col(p) + cols.begin, first_packed_col(p) + cols.end});
     }
   }
   return right_part(p, terms, cols);
@@ -116,7 +119,8 @@ void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse,
                    : streams ? kTuning.block_depth
                              : kTuning.kc * Format::kTerms;
 
-  const Matrix<const T> b = stored_right_part<Format>(p, {0, p.depth()}, {0, p.c.cols});
+  const Matrix<const T> b =
+      kRounds ? stored_right_part<Format>(p, {0, p.depth()}, {0, p.c.cols}) : p.b;
   const Index b_bytes = b.rows * b.cols * Index{sizeof(T)};
   const bool is_near = is_packed_and_near<Format>(p);
   const bool leads =
@@ -133,11 +137,13 @@ void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse,
   panel.streams_a = streams && rows.size() > 1 && depth.size() > kLine<T>;
   panel.b_lead = leads ? kTuning.lead_rows * b.stride : 0;
   // Rounding a's next block would wait for memory, so the panels share the task of asking for it.
-  const Index later_bytes = is_near && rows.size() >= kRowAlignment
-                                ? kTuning.packed_mc * p.a.stride * Index{sizeof(T)}
-                                : 0;
-  panel.later = reinterpret_cast<const char*>(p.a.data + (later_bytes ? rows.end * p.a.stride : 0));
-  panel.later_bytes = 0;
+  Index later_bytes = 0;
+  if constexpr (kRounds) {
+    if (is_near && rows.size() >= kRowAlignment)
+      later_bytes = kTuning.packed_mc * p.a.stride * Index{sizeof(T)};
+    panel.later = reinterpret_cast<const char*>(p.a.row(later_bytes > 0 ? rows.end : 0));
+    panel.later_bytes = 0;
+  }
   for (Index done = 0, width; done < vectors; done += width) {
     // The last two panels share what is left, so that neither is very narrow.
     const Index left = vectors - done;
@@ -147,12 +153,12 @@ void gemm_block(const Gemm<T>& p, Range rows, Range depth, bool sparse,
     for (Index k = depth.begin; k < depth.end; k += kc) {
       const Range terms{k, min(k + kc, depth.end)};
       const Matrix<const T> words = Format::right(p, terms, cols, scratch);
-      panel.depth = words.rows;
+      panel.depth = ceil_div(terms.size(), Format::kTerms);
       panel.a = a.data + (k - depth.begin) / Format::kTerms * panel.a_depth_step;
       panel.b = words.data;
       panel.b_stride = words.stride;
       if constexpr (Format::kScalesSums) {
-        panel.scales = p.packed->grids.scales + p.first_packed_col + cols.begin;
+        panel.scales = p.packed->grids.scales + first_packed_col(p) + cols.begin;
       }
       if (later_bytes > 0) {
         panel.later += panel.later_bytes;

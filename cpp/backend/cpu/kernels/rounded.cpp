@@ -10,7 +10,7 @@ template <class Format>
 void rounded_gemm(const Gemm<float>& product, void* scratch) {
   static_assert(sizeof(RoundedScratch) <= kRoundedScratchBytes);
   Gemm<float> p = product;
-  if (Format::kScalesSums) p.bias = p.packed->bias + p.first_packed_col;
+  if (Format::kScalesSums) p.bias = p.packed->bias + first_packed_col(p);
   gemm_blocked<float, Format>(p, false, *static_cast<RoundedScratch*>(scratch));
 }
 

@@ -137,7 +137,7 @@ __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range row
   next_a.fetch(Rows);  // a is fetched one tile ahead
   const char* later = Format::kRounds ? p.later : nullptr;
   const Index later_step = Format::kRounds && rows.begin == 0 && p.later_bytes > 0
-                               ? min(ceil_div(p.later_bytes * Rows, rows.end * p.depth), 64)
+                               ? min(ceil_div(p.later_bytes * Rows, rows.end * p.depth), 128)
                                : 0;
   for (Index row = rows.begin; row < rows.end; row += Rows) {
     next.fetch(pace);
@@ -160,7 +160,10 @@ __attribute__((noinline, flatten)) void dense_tiles(const Panel<T>& p, Range row
           __builtin_prefetch(b + lead + i, 0, 2);
       });
     } else if (later_step > 0) {
-      sum([&] { __builtin_prefetch(later += later_step, 0, 2); });
+      sum([&] {
+        __builtin_prefetch(later + later_step / 2, 0, 2);
+        __builtin_prefetch(later += later_step, 0, 2);
+      });
     } else if (!Format::kRounds && p.streams_a) {
       const T* ahead = a + Rows * a_row_step;
       sum([&] { __builtin_prefetch(ahead += Rows, 0, 2); });
