@@ -183,6 +183,8 @@ def test_mistaken_arguments():
     with pytest.raises(ValueError, match="holds NaN or infinity"):
         fm.Predictor(net)
     double = wide_network("dense", dtype="float64")
+    with pytest.raises(ValueError, match="calibration must hold numbers that fit in float32"):
+        fm.Predictor(double, "int8", calibration=np.full(19, 1e100))
     double.weights[0][0, 0] = 1e300
     with pytest.raises(ValueError, match="do not fit in float32"):
         fm.Predictor(double, "float32")

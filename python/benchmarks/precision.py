@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from harness import US, RatioTable, race, use_cores
-from predictors import all_predictors, rounded_predictors
+from predictors import all_predictors, precision_peers
 from speed import TRAINING, race_trainers, random_workload
 from trainers import with_fastmlp, with_jax, with_torch
 from workload import Workload
@@ -41,7 +41,7 @@ def time_prediction(work: Workload, rounds: int) -> Seconds:
     }
     predictors |= {f"{name} float32": predict for name, predict in peers.items()}
     calls = {}
-    for name, predict in (predictors | rounded_predictors(work, calibration)).items():
+    for name, predict in (predictors | precision_peers(work, calibration)).items():
         if np.linalg.norm(predict(X).ravel() - expected) <= MOST_ERROR * np.linalg.norm(expected):
             calls[name] = partial(predict, X)
         else:

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnxruntime
-import openvino
 import torch
 from onnxruntime import quantization
 from trainers import jax_predict, sklearn_can_run, sklearn_model, torch_model
@@ -87,6 +86,8 @@ def with_onnxruntime(model: bytes) -> Predictor:
 
 
 def with_openvino(work: Workload, model: bytes, precision: str) -> Predictor:
+    import openvino  # the extra lacks it, since it would bring a telemetry package
+
     core = openvino.Core()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "net.onnx").write_bytes(model)
@@ -119,10 +120,11 @@ def with_jax(work: Workload) -> Predictor:
     return lambda X: np.asarray(predict(parameters, X))
 
 
-def rounded_predictors(work: Workload, calibration: Array) -> dict[str, Predictor]:
-    """The peers at bfloat16 and int8, for a float32 workload."""
+def precision_peers(work: Workload, calibration: Array) -> dict[str, Predictor]:
+    """More peers for a float32 workload, by library and precision."""
     halved, quantised = replace(work, precision="bfloat16"), onnx_model(work, calibration)
     return {
+        "OpenVINO float32": with_openvino(work, onnx_model(work), "f32"),
         "OpenVINO bfloat16": with_openvino(work, onnx_model(work), "bf16"),
         "JAX bfloat16": with_jax(halved),
         "PyTorch bfloat16": with_torch(halved),
@@ -134,9 +136,8 @@ def rounded_predictors(work: Workload, calibration: Array) -> dict[str, Predicto
 
 def all_predictors(work: Workload) -> dict[str, Predictor]:
     predictors: dict[str, Predictor] = {"fastmlp": work.network().predict}
-    if work.dtype == "float32":  # they lack several float64 kernels
-        predictors["ONNX Runtime"] = with_onnxruntime(model := onnx_model(work))
-        predictors["OpenVINO"] = with_openvino(work, model, "f32")
+    if work.dtype == "float32":  # it lacks several float64 kernels
+        predictors["ONNX Runtime"] = with_onnxruntime(onnx_model(work))
     if work.activation in NUMPY_ACTIVATIONS:
         predictors["NumPy"] = with_numpy(work)
     predictors |= {"JAX": with_jax(work), "PyTorch": with_torch(work)}

@@ -22,7 +22,7 @@ class _Part(NamedTuple):
 
 def fold(architecture: Architecture, tensors: Tensors) -> tuple[Architecture, Tensors]:
     """The same function in fewer layers. Its tensors are float64."""
-    by_path = {
+    by_path: dict[str, Tensors] = {
         node.path: {name: tensors[node.key(name)].astype(np.float64) for name in node.tensors}
         for node in architecture.nodes
     }
@@ -66,8 +66,8 @@ def _merge(first: _Part, second: _Part) -> _Part | None:
             if np.all(np.abs(first.tensors["mean"]) <= _MOST_FOLDED_MEAN * deviations):
                 factor, offset = _as_affine(first.tensors, epsilon)
                 weight, bias = second.tensors["weight"], second.tensors["bias"]
-                merged = {"weight": factor[:, None] * weight, "bias": bias + offset @ weight}
-                return _Part(second.layer, merged)
+                weight, bias = factor[:, None] * weight, bias + offset @ weight
+                return _Part(second.layer, {"weight": weight, "bias": bias})
     return None
 
 

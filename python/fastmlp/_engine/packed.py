@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastmlp._base.types import Floats, Inputs
+from fastmlp._base.types import Floats, Inputs, SparseRows
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.folding import fold
 from fastmlp._engine.inference import predict
@@ -46,9 +46,10 @@ class PackedModel:
 def pack(source: Engine, precision: str, calibration: Inputs | None) -> PackedModel:
     """`source` is on the CPU, and nobody else has it."""
     expected = None if calibration is None else predict(source, calibration, name="calibration")
-    folded, quantised = _folded(source, "float64" if precision == "float64" else "float32"), {}
-    if calibration is not None and isinstance(calibration, tuple):
-        calibration = calibration._replace(values=calibration.values.astype(folded.dtype))
+    folded = _folded(source, "float64" if precision == "float64" else "float32")
+    quantised: dict[str, QuantisedDense] = {}
+    if calibration is not None and folded.dtype != source.dtype:
+        calibration = _converted(calibration, Engine.from_snapshot(folded, "cpu"))
     if precision == "int8":
         assert calibration is not None
         quantised, tensors = calibrate(Engine.from_snapshot(folded, "cpu"), calibration)
@@ -72,6 +73,15 @@ def _folded(source: Engine, dtype: str) -> Snapshot:
     return Snapshot(
         architecture, np.dtype(dtype), 0, UNTRAINED, {"parameters": tensors}, record, dtype
     )
+
+
+def _converted(calibration: Inputs, engine: Engine) -> Inputs:
+    """Rows that were read for a network of another dtype, checked for this engine's."""
+    if isinstance(calibration, SparseRows):
+        with np.errstate(over="ignore"):
+            calibration = calibration._replace(values=calibration.values.astype(engine.dtype))
+    predict(engine, calibration, name="calibration")
+    return calibration
 
 
 def _measure(actual: Floats, expected: Floats, head: str) -> MeasuredError:
