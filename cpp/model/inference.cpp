@@ -69,10 +69,13 @@ void Inference<T>::predict(const Tap<T>& tap) const {
     }
     const OutputArray<T> target = out.from_row(selection.first);
     const Index done = unchecked ? 1 : 0, last = tap.depth - 1;
-    if (done > last) return pass.backend.run(Scatter<T>{pass.value(signal), target});
-    network.forward(pass, {done, last});
-    network.layer(last).forward_to(
-        pass, tap.activated ? pass.activation(signal, last) : Activation<T>{}, target);
+    if (tap.activated && done <= last && pass.rows.size() >= kRowAlignment) {
+      network.forward(pass, {done, last});
+      return network.layer(last).forward_to(pass, pass.activation(signal, last), target);
+    }
+    network.forward(pass, {done, tap.activated ? tap.depth : last});
+    if (!tap.activated) network.layer(last).forward(pass, {});
+    pass.backend.run(Scatter<T>{pass.value(signal), target});
   });
   out.download();
 }

@@ -46,7 +46,7 @@ class DenseLayer final : public Layer<T> {
     const Index units = weight_.cols;
     if (units < tuning.direct_output_least_units ||
         weight_.rows >= min(tuning.direct_output_inputs_below, tuning.library_from) ||
-        target.col_stride != 1 || pass.is_sparse(in) || pass.rows.size() < kRowAlignment) {
+        target.col_stride != 1 || pass.is_sparse(in)) {
       return Layer<T>::forward_to(pass, activation, target);
     }
     const Range rows{0, pass.rows.size()};
