@@ -37,6 +37,8 @@ add_library(fastmlp_core STATIC
   cpp/backend/cpu/blas.cpp
   cpp/backend/cpu/cpu_backend.cpp
   cpp/backend/cpu/dispatch.cpp
+  cpp/backend/cpu/packing.cpp
+  cpp/backend/cpu/rounded_dispatch.cpp
   cpp/model/inference.cpp
   cpp/model/network.cpp
   cpp/model/staging.cpp
@@ -48,6 +50,12 @@ add_library(fastmlp_core STATIC
   cpp/train/trainer.cpp)
 target_include_directories(fastmlp_core PUBLIC cpp)
 target_link_libraries(fastmlp_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+# GCC clears a small struct with `rep stos`, whose start-up shows in a one-row prediction.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(fastmlp_core PUBLIC
+    "$<$<COMPILE_LANGUAGE:CXX>:-mmemset-strategy=vector_loop:512:noalign$<COMMA>libcall:-1:noalign>")
+endif()
 
 include(cmake/wheels.cmake)
 include(cmake/blas.cmake)

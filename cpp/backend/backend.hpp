@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "backend/gemm.hpp"
@@ -36,6 +37,18 @@ class Device {
   bool is_host_;
 };
 
+// The part of a product that gives these rows and columns of c.
+template <class T>
+Gemm<T> part_of(Gemm<T> p, Range rows, Range cols) {
+  p.a = p.transposed == p.left ? p.a.col_range(rows) : p.a.row_range(rows);
+  p.b = p.transposed == p.right ? p.b.row_range(cols) : p.b.col_range(cols);
+  p.c = p.c.row_range(rows).col_range(cols);
+  if (p.bias) p.bias += cols.begin;
+  if (p.activation_gradient.values)
+    p.activation_gradient.values = p.activation_gradient.values.row_range(rows).col_range(cols);
+  return p;
+}
+
 template <class T>
 class Backend {
  public:
@@ -43,6 +56,16 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual void gemm(const Gemm<T>& product) = 0;
+
+  // Throws std::invalid_argument unless products may ask for this precision.
+  virtual void require(Precision precision) const = 0;
+
+  // Rounds weights that will not change, for `Gemm::packed`. Null if they are best read as they
+  // are. Only int8 reads the bias and the grids.
+  virtual std::shared_ptr<const PackedFactor> pack(Matrix<const T> /*weights*/, const T* /*bias*/,
+                                                   Precision, const Quantisation&) const {
+    return nullptr;
+  }
 
   template <class Operation>
   void run(const Operation& operation) {
@@ -77,6 +100,9 @@ class Backend {
 
   virtual void launch(int kind, const void* operation, Work work) = 0;
 };
+
+// For "bfloat16" or "int8", or the name of the parameters' own type.
+Precision find_precision(const std::string& name);
 
 // The back end for a device's name. It lives as long as the process.
 template <class T>

@@ -45,6 +45,7 @@ struct LayerSite {
   const Signal &in, &out;
   const Signal* partner;  // a join's is the input of its fork; a fork's, the output of its join
   Device& device;
+  Precision precision;
   ParameterLayout<T>& parameters;
   WorkspaceLayout<T>& workspace;
 };
@@ -57,11 +58,21 @@ class Layer {
 
   // value(out) from value(in), ending with `activation`.
   virtual void forward(const Pass<T>& pass, const Activation<T>& activation) const = 0;
+  // The same into a caller's array, for a last layer.
+  virtual void forward_to(const Pass<T>& pass, const Activation<T>& activation,
+                          const OutputArray<T>& target) const {
+    forward(pass, activation);
+    pass.backend.run(Scatter<T>{pass.value(out), target});
+  }
   // delta(in) from delta(out), through the activation gradient of `in`.
   virtual void backward(const Pass<T>& pass) const = 0;
   // delta(out) from delta(in), through the activation gradient of `out`.
   virtual void tangent(const Pass<T>& pass) const = 0;
   virtual void gradient(const Pass<T>&, const GradientRequest<T>&) const {}
+
+  // Rounds the weights once and for all, before any pass. They must not change afterwards.
+  virtual void pack(const Backend<T>&, const T* /*parameters*/, const Quantisation&) {}
+  virtual bool is_packed() const { return false; }
 
   // Called once a training batch is sure to be learned from.
   virtual void track_statistics(const Pass<T>&) const {}
