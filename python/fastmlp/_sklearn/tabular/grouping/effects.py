@@ -63,7 +63,7 @@ class EntityEffects:
 
     @cached_property
     def _padded(self) -> Indices:
-        return np.append(self.fingerprints, _MODULUS)
+        return np.concatenate([self.fingerprints, [_MODULUS]])
 
     def find(self, X: Floats) -> tuple[Indices, Indices]:
         """The rows that are of known entities, and those entities."""

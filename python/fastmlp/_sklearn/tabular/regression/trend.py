@@ -81,7 +81,7 @@ class Trend:
         return bool(self.slopes.any())
 
     def time_past_end(self, X: Floats) -> Floats:
-        times = self.clock.times(np.append(X[:, self.clock.index], self.end))
+        times = self.clock.times(np.concatenate([X[:, self.clock.index], [self.end]]))
         return np.asarray(np.where(X[:, self.clock.index] > self.end, times[:-1] - times[-1], 0))
 
     def variances(self, X: Floats) -> Floats:
