@@ -141,7 +141,7 @@ def test_the_targets_of_validation_rows_are_matched_by_name():
 
 DAYS = np.arange(1461)
 IS_PAST = DAYS < 1096
-DATED = pd.DataFrame({"when": np.datetime64("2020-01-01") + DAYS, "x": X[:1461, 0]})
+DATED = pd.DataFrame({"when": np.datetime64("2020-01-01") + DAYS.astype("m8[D]"), "x": X[:1461, 0]})
 
 
 @pytest.mark.parametrize(
