@@ -27,6 +27,7 @@ LEVELS = [
     ["_data"],
     ["_io", "_inspect"],
     ["_training"],
+    ["_network_exchange"],
     ["_network"],
     ["_predictor", "_sklearn"],
     ["_loading", "activations", "losses"],
@@ -65,7 +66,7 @@ def test_only_the_engine_reaches_the_core_and_only_a_network_its_own_parts():
     for path in PACKAGE.rglob("*.py"):
         if path.parent.name != "_engine":
             assert not re.search(r"engine(\(\))?\.native", path.read_text()), path
-        if path.name != "_network.py":
+        if not path.name.startswith("_network"):
             assert not re.search(r"(Network|network_?)\._[a-z]", path.read_text()), path
 
 

@@ -30,6 +30,7 @@ from fastmlp._io.files import write
 from fastmlp._io.state import State, as_snapshot, as_state
 from fastmlp._layers import Dense, Layer, activation_name
 from fastmlp._losses import LossLike, resolve_loss
+from fastmlp._network_exchange import NetworkExchange
 from fastmlp._optimizers import Optimizer
 from fastmlp._schedules import Schedule
 from fastmlp._stopping import EarlyStopping
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from fastmlp._inspect.diagnosis import Diagnosis
 
 
-class Network(PickledByPublicName):
+class Network(NetworkExchange, PickledByPublicName):
     """A multilayer perceptron. Rows are examples: each dense layer computes `X @ W + b`.
 
     Parameters
@@ -113,12 +114,6 @@ class Network(PickledByPublicName):
         self._engine = _new_engine(Architecture(inputs, layers), dtype, precision, device, seed)
 
     @classmethod
-    def _on(cls, engine: Engine) -> Self:
-        network = cls.__new__(cls)
-        network._engine = engine
-        return network
-
-    @classmethod
     def from_layers(
         cls,
         inputs: int,
@@ -161,47 +156,6 @@ class Network(PickledByPublicName):
         <Network 4-16-1, 97 parameters, float32 on cpu>
         """
         return cls._on(_new_engine(Architecture(inputs, layers), dtype, precision, device, seed))
-
-    @classmethod
-    def from_torch(cls, module: Any, *, device: str = "cpu") -> Self:
-        """Copy a PyTorch model. It is refused unless the copy agrees with it on probe rows.
-
-        Parameters
-        ----------
-        module : torch.nn.Sequential
-            Of `Linear`, `LayerNorm`, `BatchNorm1d`, `Dropout`, `Flatten`, `Identity` and
-            fastmlp's activations.
-        device : {"cpu", "cuda"}, default="cpu"
-            Where the copy is to run.
-
-        Returns
-        -------
-        Network
-            One that predicts as the module does in `eval` mode.
-        """
-        from fastmlp._io.importers import engine_from_torch
-
-        return cls._on(engine_from_torch(module, device))
-
-    @classmethod
-    def from_sklearn(cls, estimator: Any, *, device: str = "cpu") -> Self:
-        """Copy a scikit-learn MLP. It is refused unless the copy agrees with it on probe rows.
-
-        Parameters
-        ----------
-        estimator : MLPRegressor or MLPClassifier
-            A fitted one.
-        device : {"cpu", "cuda"}, default="cpu"
-            Where the copy is to run.
-
-        Returns
-        -------
-        Network
-            One that gives its predictions or probabilities: for two classes, the second one's.
-        """
-        from fastmlp._io.importers import engine_from_sklearn
-
-        return cls._on(engine_from_sklearn(estimator, device))
 
     # Structure
 
@@ -754,20 +708,6 @@ class Network(PickledByPublicName):
             several times smaller.
         """
         write(path, as_state(self._engine.snapshot(optimizer)))
-
-    def to_onnx(self, path: PathLike) -> None:
-        """Write the prediction as an ONNX model, with the input "X" and the output "Y".
-
-        A row that `predict` would refuse gives NaN there.
-
-        Parameters
-        ----------
-        path : str or path
-            The file to write.
-        """
-        from fastmlp._io.onnx import export
-
-        export(self._engine, path)
 
     def to(self, device: str) -> Self:
         """Move the network. Earlier views of its parameters no longer reach it.
