@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 import fastmlp as fm
+from fastmlp._layers import Standardize, Unstandardize
 
 _erf = np.vectorize(math.erf, otypes=[float])
 
@@ -136,6 +137,12 @@ class Oracle:
             case fm.Residual():
                 inner, back = self._run(layer.layers, path, x, training)
                 return x + inner, lambda d: d + back(d)
+            case Standardize():
+                mean, scale = (self.parameters[f"{path}.{name}"] for name in ("mean", "scale"))
+                return (x - mean) / scale, lambda d: d / scale
+            case Unstandardize():
+                mean, scale = (self.parameters[f"{path}.{name}"] for name in ("mean", "scale"))
+                return x * scale + mean, lambda d: d * scale
             case fm.Dropout() if training:
                 factor = self.masks[path] / (1 - layer.rate)
                 return x * factor, lambda d: d * factor

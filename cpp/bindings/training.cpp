@@ -35,6 +35,8 @@ Objective<T> make_objective(const Engine<T>& engine, const py::kwargs& fields) {
                         .from_logits = fields["from_logits"].cast<bool>(),
                         .target_cols = fields["target_cols"].cast<Index>(),
                         .labels = fields["labels"].cast<bool>(),
+                        .factors = fields["factors"].cast<std::vector<double>>(),
+                        .shares = fields["shares"].cast<std::vector<double>>(),
                         .scale = fields["scale"].cast<double>(),
                         .l2 = fields["l2"].cast<double>(),
                         .l2_over_rows = fields["l2_over_rows"].cast<bool>()};

@@ -9,14 +9,16 @@
 namespace fastmlp {
 
 struct Tensor {
-  // Only weights are penalised, and statistics do not learn. The gradient of a coupled tensor
-  // depends on the tensor itself, so all of it is computed before any of it is updated.
-  enum Role { weight, offset, coupled, statistic };
+  // Only weights are penalised. The gradient of a coupled tensor depends on the tensor itself, so
+  // all of it is computed before any of it is updated. Constants are in the caller's units.
+  enum Role { weight, offset, coupled, statistic, constant };
 
   Index layer;
   std::string name;
   Role role;
   Index start, rows, cols, stride;
+
+  bool learns() const { return role != statistic && role != constant; }
 
   template <class T>
   Matrix<T> in(T* flat) const {

@@ -37,9 +37,22 @@ class DivergenceGuard {
     return std::abs(loss) <= 1e6 * (1 + std::abs(initial_loss_));
   }
 
+  // Without the constants, which may be of any size.
+  double squared_parameters() {
+    const T* parameters = network_.parameters();
+    double sum = 0;
+    Index from = 0;
+    for (const Tensor& tensor : network_.tensors()) {
+      if (tensor.role != Tensor::constant) continue;
+      if (from < tensor.start) sum += vectors_.dot(parameters, parameters, {from, tensor.start});
+      from = tensor.start + round_up(tensor.rows * tensor.stride, kLine<T>);
+    }
+    return sum + vectors_.dot(parameters, parameters, {from, network_.flat_size()});
+  }
+
   const char* judge(double loss) {
     if (!std::isfinite(loss)) return "the loss is not finite";
-    const double squares = vectors_.dot(network_.parameters(), network_.parameters());
+    const double squares = squared_parameters();
     if (!std::isfinite(squares)) return "the weights are not finite";
     // An outlier among the targets can do the first of these, but not the second.
     return !is_plausible(loss) && squares > 1e12 ? "the loss and the weights exploded" : nullptr;

@@ -25,10 +25,13 @@ class FlatVectors {
   }
   void copy(T* to, const T* from) const { combine(to, 1, from); }
 
-  double dot(const T* x, const T* y) {
-    backend_.run(Dot<T>{strips_, x, y, device_sums_.data()});
+  double dot(const T* x, const T* y) { return dot(x, y, {0, strips_.size}); }
+  // `cells` are whole cache lines.
+  double dot(const T* x, const T* y, Range cells) {
+    const Strips strips = backend_.strips(cells.size());
+    backend_.run(Dot<T>{strips, x + cells.begin, y + cells.begin, device_sums_.data()});
     device_sums_.download();
-    return std::accumulate(sums_.begin(), sums_.end(), 0.0);
+    return std::accumulate(sums_.begin(), sums_.begin() + strips.count(), 0.0);
   }
 
  private:

@@ -27,17 +27,22 @@ Objective<T>::Objective(const Network<T>& network, ObjectiveSpec<T> spec)
     expected_cols = outputs_ / 2;
   } else {
     cell_kind_ = CellLosses::find(spec_.loss);
-    std::vector<T> setting(round_up(outputs_, kLine<T>));
+    const auto per_output = [&](const std::vector<double>& values) {
+      std::vector<T> cells(round_up(outputs_, kLine<T>));
+      for (Index c = 0; c < outputs_; ++c)
+        cells[c] = values.empty() ? 1 : static_cast<T>(values[c % values.size()]);
+      return Buffer<T>::from(backend_.device, cells);
+    };
+    std::vector<double> setting;
     CellLosses::visit(cell_kind_, [&]<class Formula>(Formula) {
       constexpr double kLargest = Domain<T>::kLargest;
       target_domain_ = {.lowest = static_cast<T>(max(Formula::lowest, -kLargest)),
                         .highest = static_cast<T>(min(Formula::highest, kLargest))};
-      if constexpr (requires { Formula::setting; }) {
-        const std::vector<double>& values = spec_.settings.list(Formula::setting);
-        for (Index c = 0; c < outputs_; ++c) setting[c] = static_cast<T>(values[c % values.size()]);
-      }
+      if constexpr (requires { Formula::setting; }) setting = spec_.settings.list(Formula::setting);
     });
-    setting_ = Buffer<T>::from(backend_.device, setting);
+    setting_ = per_output(setting);
+    factors_ = per_output(spec_.factors);
+    shares_ = per_output(spec_.shares);
   }
   if (spec_.target_cols != expected_cols) throw std::invalid_argument("y has the wrong width");
 }
@@ -48,7 +53,8 @@ void Objective<T>::apply(LossBlock<T> block) const {
   block.scale = spec_.scale / static_cast<double>(mean_over_columns ? spec_.target_cols : 1);
   switch (family_) {
     case cell:
-      return backend_.run(CellLoss<T>{block, cell_kind_, setting_.data()});
+      return backend_.run(
+          CellLoss<T>{block, cell_kind_, setting_.data(), factors_.data(), shares_.data()});
     case cross_entropy:
       return backend_.run(CrossEntropy<T>{block, spec_.labels, label_smoothing_});
     case gaussian:

@@ -24,6 +24,8 @@ struct ObjectiveSpec {
   bool from_logits = false;            // the loss stands in for the network's last layer
   Index target_cols = 0;
   bool labels = false;  // the targets are a column of class numbers
+  // For each output of a cell loss, as `CellLoss` has them. Empty for ones.
+  std::vector<double> factors = {}, shares = {};
   double scale = 1;
   double l2 = 0;  // adds l2/2 · Σ weight²
   bool l2_over_rows = false;
@@ -57,7 +59,7 @@ class Objective {
   Index depth_, outputs_;
   Family family_ = cell;
   int cell_kind_ = -1;
-  Buffer<T> setting_;  // a cell loss's, for each output
+  Buffer<T> setting_, factors_, shares_;  // a cell loss's, for each output
   T label_smoothing_ = 0;
   Domain<T> target_domain_;
 };

@@ -54,7 +54,7 @@ std::vector<ParameterBlock> plan_parameters(const Network<T>& network,
   std::vector<ParameterBlock> blocks;
   Index strips = 0;
   for (const Tensor& tensor : network.tensors()) {
-    if (tensor.role == Tensor::statistic || rates[tensor.layer] == 0) continue;
+    if (!tensor.learns() || rates[tensor.layer] == 0) continue;
     const Index most = tensor.role == Tensor::coupled
                            ? tensor.rows
                            : std::max(block_cells / tensor.stride, tuning.least_parameter_rows);

@@ -119,6 +119,8 @@ class Engine:
         from_logits: bool,
         target_cols: int,
         labels: bool,
+        factors: Sequence[float],
+        shares: Sequence[float],
         scale: float,
         l2: float,
         l2_over_rows: bool,

@@ -19,6 +19,8 @@ ACTIVATIONS = (
     *("linear", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "elu", "softplus"),
     *("sine", "exp", "softmax"),
 )
+# Outputs whose range means something, or whose losses read what enters them.
+_OWN_SCALE = ("sigmoid", "softmax", "tanh", "sine", "exp")
 _OTHER_NAMES = {"identity": "linear", "logistic": "sigmoid", "swish": "silu", "sin": "sine"}
 
 
@@ -359,6 +361,41 @@ class Embedding(Layer):
     def draw(self, tensors: Mapping[str, Floats], site: Site) -> None:
         for table in tensors.values():
             table[...] = site.random.standard_normal(table.shape, np.float32) / self.width**0.5
+
+
+class _Scaler(Layer):
+    """Its tensors change nothing until the first fit has set them, and `learned` with them."""
+
+    def tensors(self, inputs: int) -> dict[str, Tensor]:
+        return {
+            "mean": Tensor((inputs,), "constant"),
+            "scale": Tensor((inputs,), "constant", fill=1),
+            "learned": Tensor((1,), "constant"),
+        }
+
+
+@dataclass(frozen=True)
+class Standardize(_Scaler):
+    """What `standardize=True` puts before the layers that read numbers: `(X - mean) / scale`."""
+
+    kind = "standardize"
+
+
+@dataclass(frozen=True)
+class Unstandardize(_Scaler):
+    """What `standardize=True` puts after the last layer of a regression: `X * scale + mean`."""
+
+    kind = "unstandardize"
+
+
+def standardized(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    """The layers between the scalers that they lack."""
+    layers = as_layers(layers)
+    start = int(layers[0].must_be_first)
+    if Standardize() not in layers[start : start + 1]:
+        layers = (*layers[:start], Standardize(), *layers[start:])
+    is_unbounded = layers[-1].output_activation() not in _OWN_SCALE
+    return (*layers, Unstandardize()) if is_unbounded and layers[-1] != Unstandardize() else layers
 
 
 @dataclass(frozen=True)

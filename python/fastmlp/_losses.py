@@ -16,6 +16,11 @@ class Loss:
     name: ClassVar[str]
     needs_output: ClassVar[str | None] = None  # it is computed from what enters this activation
     expects: ClassVar[str] = "finite numbers"
+    degree: ClassVar[int] = 0  # if not 0, its unit is that of y to this power
+
+    def core_settings(self, scales: Floats | float = 1.0) -> dict[str, list[float]]:
+        """What the core reads, for outputs and targets that are divided by `scales`."""
+        return {name: np.ravel(value).tolist() for name, value in vars(self).items()}
 
     @property
     def outputs_per_target(self) -> int:
@@ -36,6 +41,7 @@ class SquaredError(Loss):
     """The loss (prediction - y)², which the mean minimises."""
 
     name = "squared_error"
+    degree = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class AbsoluteError(Loss):
     """The loss |prediction - y|, which the median minimises."""
 
     name = "absolute_error"
+    degree = 1
 
 
 @dataclass(frozen=True)
@@ -57,9 +64,13 @@ class Huber(Loss):
 
     delta: float = 1.0
     name = "huber"
+    degree = 2
 
     def __post_init__(self) -> None:
         settle(self, delta=number("delta", self.delta, above=0))
+
+    def core_settings(self, scales: Floats | float = 1.0) -> dict[str, list[float]]:
+        return {"delta": np.ravel(self.delta / scales).tolist()}
 
 
 @dataclass(frozen=True, init=False)
@@ -82,6 +93,7 @@ class Quantile(Loss):
 
     levels: tuple[float, ...]
     name = "quantile"
+    degree = 1
 
     def __init__(self, levels: float | Iterable[float] = 0.5) -> None:
         listed = levels if isinstance(levels, Iterable) else [levels]

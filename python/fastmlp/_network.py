@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastmlp._base.arguments import integer, number
+from fastmlp._base.arguments import flag, integer, number
 from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, TableLike
 from fastmlp._data.arrays import as_dense_inputs, as_inputs, as_output, as_vectors
@@ -28,7 +28,7 @@ from fastmlp._inspect.views import Gradients, LayerTrace, ParameterList
 from fastmlp._io.atomic import PathLike
 from fastmlp._io.files import write
 from fastmlp._io.state import State, as_snapshot, as_state
-from fastmlp._layers import Dense, Layer, activation_name
+from fastmlp._layers import Dense, Layer, Standardize, Unstandardize, activation_name, standardized
 from fastmlp._losses import LossLike, resolve_loss
 from fastmlp._network_exchange import NetworkExchange
 from fastmlp._optimizers import Optimizer
@@ -56,6 +56,10 @@ class Network(NetworkExchange, PickledByPublicName):
         "sigmoid", Poisson for "exp", and otherwise the squared error.
     init : str, optional
         How the weights are drawn: see `Dense`.
+    standardize : bool, default=False
+        Lets X and y be in any units. The first fit learns each input's mean and scale, and each
+        target's unless the output is a probability. They go into a layer at either end of
+        `layers`, so predictions, derivatives, losses, files and exports keep the data's units.
     dtype : {"float32", "float64"}, default="float32"
         The type of the parameters, and of all sums and results.
     precision : {"float32", "bfloat16", "float64"}, optional
@@ -91,6 +95,7 @@ class Network(NetworkExchange, PickledByPublicName):
         output: str = "linear",
         *,
         init: str | None = None,
+        standardize: bool = False,
         dtype: DTypeLike = "float32",
         precision: str | None = None,
         device: str = "cpu",
@@ -111,7 +116,7 @@ class Network(NetworkExchange, PickledByPublicName):
         layers = [Dense(units, activation, init=init) for units in hidden]
         last_init = None if init == "sine" else init
         layers.append(Dense(outputs, activation_name("output", output), init=last_init))
-        self._engine = _new_engine(Architecture(inputs, layers), dtype, precision, device, seed)
+        self._engine = _new_engine(inputs, layers, standardize, dtype, precision, device, seed)
 
     @classmethod
     def from_layers(
@@ -119,6 +124,7 @@ class Network(NetworkExchange, PickledByPublicName):
         inputs: int,
         layers: Iterable[Layer],
         *,
+        standardize: bool = False,
         dtype: DTypeLike = "float32",
         precision: str | None = None,
         device: str = "cpu",
@@ -135,6 +141,10 @@ class Network(NetworkExchange, PickledByPublicName):
             The number of columns that it takes.
         layers : list of layers
             `Dense`, `Activation`, `Dropout`, `LayerNorm`, `BatchNorm`, `Residual` or `Embedding`.
+        standardize : bool, default=False
+            Lets X and y be in any units. The first fit learns each input's mean and scale, and each
+            target's unless the output is a probability. They go into a layer at either end of
+            `layers`, so predictions, derivatives, losses, files and exports keep the data's units.
         dtype : {"float32", "float64"}, default="float32"
             The type of the parameters, and of all sums and results.
         precision : {"float32", "bfloat16", "float64"}, optional
@@ -155,7 +165,7 @@ class Network(NetworkExchange, PickledByPublicName):
         >>> fm.Network.from_layers(4, [fm.Dense(16, "gelu"), fm.Dropout(0.1), fm.Dense(1)])
         <Network 4-16-1, 97 parameters, float32 on cpu>
         """
-        return cls._on(_new_engine(Architecture(inputs, layers), dtype, precision, device, seed))
+        return cls._on(_new_engine(inputs, layers, standardize, dtype, precision, device, seed))
 
     # Structure
 
@@ -265,6 +275,11 @@ class Network(NetworkExchange, PickledByPublicName):
         with Trainer(self._engine) as trainer:
             layers = list(self.layers)
             for i in [self._position(i) for i in positions] or range(len(layers)):
+                if positions and isinstance(layers[i], Standardize | Unstandardize):
+                    raise ValueError(
+                        f"layer {i} is {layers[i].title()}, which standardize=True added and "
+                        "which only the first fit sets: see summary() for the positions"
+                    )
                 layers[i] = layers[i].with_frozen(frozen)
             trainer.refreeze(layers)
 
@@ -353,15 +368,15 @@ class Network(NetworkExchange, PickledByPublicName):
         values = [delivered(v, one_row) for v in inference.tap_values(self._engine, X, taps)]
         return list(map(LayerTrace, values[::2], values[1::2]))
 
-    def features(self, X: TableLike, layer: int = -2) -> Floats:
+    def features(self, X: TableLike, layer: int | None = None) -> Floats:
         """Compute what one layer gives.
 
         Parameters
         ----------
         X : array-like of shape (rows, inputs) or (inputs,)
             An array, a data frame or a sparse matrix. One row gives results without that axis.
-        layer : int, default=-2
-            A position in `layers`. The default is the last hidden one.
+        layer : int, optional
+            A position in `layers`. By default, the last hidden one.
 
         Returns
         -------
@@ -369,7 +384,9 @@ class Network(NetworkExchange, PickledByPublicName):
             Its output, after its activation.
         """
         X, one_row = as_inputs(self._engine, X)
-        node = self._engine.architecture.top[self._position(layer)]
+        architecture = self._engine.architecture
+        last_hidden = -3 if architecture.output_scaler else -2
+        node = architecture.top[self._position(last_hidden if layer is None else layer)]
         (values,) = inference.tap_values(self._engine, X, [(node.a, node.outputs)])
         return delivered(values, one_row)
 
@@ -567,7 +584,7 @@ class Network(NetworkExchange, PickledByPublicName):
         float
             The mean loss, without dropout or a penalty.
         """
-        return self._rows(X, y, loss, sample_weight, 0.0).mean_loss()
+        return self._rows(X, y, loss, sample_weight, 0.0).standardized().mean_loss()
 
     def gradients(
         self,
@@ -643,7 +660,7 @@ class Network(NetworkExchange, PickledByPublicName):
         """
         from fastmlp._inspect.diagnosis import diagnose
 
-        return diagnose(self._rows(X, y, loss, None, 0.0))
+        return diagnose(self._rows(X, y, loss, None, 0.0).standardized())
 
     # Files and copies
 
@@ -749,12 +766,17 @@ class Network(NetworkExchange, PickledByPublicName):
 
 
 def _new_engine(
-    architecture: Architecture,
+    inputs: int,
+    layers: Iterable[Layer],
+    standardize: bool,
     dtype: DTypeLike,
     precision: str | None,
     device: str,
     seed: int | None,
 ) -> Engine:
+    if flag("standardize", standardize):
+        layers = standardized(layers)
+    architecture = Architecture(inputs, layers)
     return Engine(
         architecture, dtype, device, seed, network_precision(precision, dtype)
     ).initialise()

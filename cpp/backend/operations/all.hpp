@@ -6,6 +6,7 @@
 #include "backend/operations/flat.hpp"
 #include "backend/operations/loss.hpp"
 #include "backend/operations/normalise.hpp"
+#include "backend/operations/rescale.hpp"
 #include "backend/operations/soft_clip.hpp"
 #include "backend/operations/softmax.hpp"
 #include "backend/operations/sparse.hpp"
@@ -21,9 +22,9 @@ using Operations =
     TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyActivationGradient<T>,
              UnitRows<T>, Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>,
              GaussianLoss<T>, LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>,
-             BatchNormDerivative<T>, TrackStatistics<T>, NormScaleGradient<T>, SoftClip<T>,
-             ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>, EmbeddingGradient<T>,
-             SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>, Dot<T>, BeginStep,
-             ClipGradient, Update<T>, Average<T>, Unaverage<T>, EndStep>;
+             BatchNormDerivative<T>, TrackStatistics<T>, NormScaleGradient<T>, Rescale<T>,
+             SoftClip<T>, ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>,
+             EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>,
+             Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, Unaverage<T>, EndStep>;
 
 }  // namespace fastmlp

@@ -36,7 +36,9 @@ template <class T>
 struct CellLoss {
   LossBlock<T> block;
   int kind;
-  const T* setting;  // per column
+  // Per column. Outputs and targets are multiplied by `factor` first, and `share` weighs the loss
+  // that is reported, though not the gradient.
+  const T *setting, *factor, *share;
 
   Work work() const { return block.work(30); }
 
@@ -51,14 +53,15 @@ struct CellLoss {
   template <class L, class Formula>
   FASTMLP_INLINE void apply(L lanes, Range groups, Formula formula) const {
     using V = typename L::Value;
-    block.each_group(lanes, groups, [&](Range rows, T factor) {
+    block.each_group(lanes, groups, [&](Range rows, T gradient_factor) {
       V sum(0);
       lanes.over(rows, block.outputs.cols, [&](auto at) {
         const V weight = block.weights ? at.per_row(block.weights) : V(1);
-        const auto cell =
-            formula.at(at.load(block.outputs), at.load(block.targets), at.per_column(setting));
-        sum += at.keep(weight * cell.loss, 0);
-        at.store(block.gradient, weight * V(factor) * cell.gradient);
+        const V k = at.per_column(factor);
+        const auto cell = formula.at(k * at.load(block.outputs), k * at.load(block.targets),
+                                     at.per_column(setting));
+        sum += at.keep(weight * cell.loss * at.per_column(share), 0);
+        at.store(block.gradient, weight * V(gradient_factor) * cell.gradient * k);
       });
       return lanes.sum(sum);
     });

@@ -7,6 +7,7 @@
 #include "model/layers/dense.hpp"
 #include "model/layers/embedding.hpp"
 #include "model/layers/norms.hpp"
+#include "model/layers/standardize.hpp"
 #include "model/layers/weightless.hpp"
 
 namespace fastmlp {
@@ -24,6 +25,8 @@ std::unique_ptr<Layer<T>> make_layer(const LayerSite<T>& site) {
       {"batch_norm", construct<BatchNormLayer, T>},
       {"embedding", construct<EmbeddingLayer, T>},
       {"column_curves", construct<ColumnsLayer, T>},
+      {"standardize", construct<StandardizeLayer, T>},
+      {"unstandardize", construct<StandardizeLayer, T>},
       {"softmax", construct<SoftmaxLayer, T>},
       {"identity", construct<IdentityLayer, T>},
       {"fork", construct<IdentityLayer, T>},  // the two ends of a residual block

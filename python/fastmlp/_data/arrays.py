@@ -137,6 +137,8 @@ def as_inputs(
             X = X.reshape(1, -1) if len(X) == width else X.reshape(-1, 1)
     elif dense_for:
         raise TypeError(f"{dense_for} needs a dense X, got a sparse one")
+    elif engine.architecture.input_scaler:
+        raise TypeError(f"standardize=True centres the columns, so it needs a dense {name}")
     else:
         shape = X.shape
         X = _as_sparse(name, X, engine.dtype)

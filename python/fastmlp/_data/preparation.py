@@ -1,6 +1,6 @@
 """The rows that a fit trains and validates on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,23 @@ class FitData:
         self.train = weighted_by_class(self.train, table)
         if self.validation:
             self.validation = weighted_by_class(self.validation, table)
+
+    def passes(self) -> Iterator[Subset]:
+        """The training rows, once over. Of a source that can be read only once, its first chunk."""
+        return iter([self.train]) if isinstance(self.train, Subset) else self.train.preview()
+
+    def standardize_objective(self) -> None:
+        """Puts the loss on the scales that the network has for its outputs."""
+        objective = self._objective.standardized(self._engine)
+        if objective is self._objective:
+            return
+        self._objective = objective
+        if isinstance(self.train, Subset):
+            self.train = self.train.standardized()
+        else:
+            self.train.change_objective(objective)
+        if self.validation:
+            self.validation = self.validation.standardized()
 
     def _require_validation_rows(self, validation: Subset) -> None:
         if self._total and not self._total(validation.rows):

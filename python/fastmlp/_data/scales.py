@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmlp._base.types import Inputs, SparseRows
 from fastmlp._engine.subset import Subset
-from fastmlp._layers import BatchNorm
+from fastmlp._layers import BatchNorm, Standardize
 
 _LEAST_SIZE, _MOST_SIZE = 1e-3, 20
 
@@ -37,11 +37,13 @@ def unscaled_inputs(subset: Subset) -> str | None:
     architecture = subset.engine.architecture
     codes = list(architecture.code_counts)
     first_on_numbers = architecture.layers[1:2] if codes else architecture.layers[:1]
-    if any(isinstance(layer, BatchNorm) for layer in first_on_numbers):
+    if any(isinstance(layer, BatchNorm | Standardize) for layer in first_on_numbers):
         return None
     return _unscaled("inputs", subset.inputs(), codes)
 
 
 def unscaled_targets(subset: Subset) -> str | None:
-    is_regression = subset.engine.architecture.head == "linear"
-    return _unscaled("targets", subset.targets(), []) if is_regression else None
+    architecture = subset.engine.architecture
+    if architecture.head != "linear" or architecture.output_scaler:
+        return None
+    return _unscaled("targets", subset.targets(), [])

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmlp._base.types import Floats
 from fastmlp._data.chunks import Chunk
-from fastmlp._engine.subset import Dataset, Subset
+from fastmlp._engine.subset import Dataset, Objective, Subset
 
 Parts = tuple[Any, ...]  # (X, y) or (X, y, sample_weight)
 
@@ -30,14 +30,28 @@ class Stream:
                 "returns a fresh iterator, or an object with __iter__"
             )
         self._source, self._read = source, read
-        self._opened: Iterator[Subset] | None = None
+        self._first: list[Subset] = []
+        self._opened: Iterator[Subset] | None = None  # the chunks after `_first`
         self.is_in_memory = isinstance(source, list | tuple)
         self.rows: int | None = None  # known after one epoch
 
     def open(self) -> None:
         """Reads the first epoch's first chunk, which names the columns."""
-        subsets = self._subsets()
-        self._opened = chain(iter(list(islice(subsets, 1))), subsets)
+        self._opened = self._subsets()
+        self._first = list(islice(self._opened, 1))
+
+    def preview(self) -> Iterator[Subset]:
+        """All chunks before any training or, if they can be read only once, the first."""
+        return iter(self._first) if isinstance(self._source, Iterator) else self._epoch()
+
+    def change_objective(self, objective: Objective) -> None:
+        """For what has been read already."""
+        self._first = [subset.but(objective=objective) for subset in self._first]
+
+    def _epoch(self) -> Iterator[Subset]:
+        subsets = chain(iter(self._first), self._opened or self._subsets())
+        self._first, self._opened = [], None
+        return subsets
 
     def _subsets(self) -> Iterator[Subset]:
         source = self._source
@@ -52,9 +66,8 @@ class Stream:
                 yield subset if self.is_in_memory else _copied(subset)
 
     def chunks(self) -> Iterator[Chunk]:
-        subsets, self._opened = self._opened or self._subsets(), None
         done, mixing = 0, _MixingCheck()
-        for subset in subsets:
+        for subset in self._epoch():
             if self.rows is None:
                 mixing.add(subset)
                 yield Chunk(subset, 0.5, 0.0)

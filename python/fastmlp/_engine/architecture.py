@@ -19,7 +19,9 @@ from fastmlp._layers import (
     Embedding,
     Layer,
     Residual,
+    Standardize,
     Tensor,
+    Unstandardize,
     as_layers,
 )
 
@@ -97,6 +99,9 @@ class Architecture:
             for i, layer in enumerate(self.layers)
         ]
         self.dense = [node for node in self.nodes if isinstance(node.layer, Dense)]
+        # A scaler in any other place is a constant.
+        self.input_scaler = self._if_of(Standardize, int(self.layers[0].must_be_first))
+        self.output_scaler = self._if_of(Unstandardize, -1)
         self.head = self.top[-1].activation
         self.n_parameters = sum(node.n_parameters for node in self.nodes)
         if self.n_parameters > MAX_PARAMETERS:
@@ -129,6 +134,9 @@ class Architecture:
             if later.activation != "linear":
                 return later
         return node
+
+    def _if_of(self, kind: type[Layer], position: int) -> Node | None:
+        return next((n for n in self.top[position:][:1] if isinstance(n.layer, kind)), None)
 
     def _add(self, layer: Layer, path: str, is_last: bool = False) -> Node:
         if len(self.nodes) >= MAX_LAYERS:

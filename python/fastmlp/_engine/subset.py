@@ -14,12 +14,37 @@ from fastmlp._losses import CrossEntropy, CustomLoss, Loss, Quantile
 
 
 class Objective(NamedTuple):
-    """`scale` · loss + `l2`/2 · Σ weight². With `l2_over_rows`, `l2` is per row of a batch."""
+    """`scale` · loss + `l2`/2 · Σ weight². With `l2_over_rows`, `l2` is per row of a batch.
+
+    With `output_scales`, what is minimised has each output in units of its scale, so that all count
+    alike and a fit does not depend on the caller's units. The core then reports losses in `unit`s,
+    with the outputs weighed as in the caller's units unless `reports_balanced`.
+    """
 
     loss: Loss
     l2: float = 0.0
     scale: float = 1.0
     l2_over_rows: bool = False
+    output_scales: tuple[float, ...] = ()
+    reports_balanced: bool = False
+
+    def standardized(self, engine: Engine) -> "Objective":
+        node = engine.architecture.output_scaler
+        if not (node and self.loss.degree):
+            return self
+        scales = engine.tensors[node.key("scale")].tolist()
+        return self._replace(output_scales=tuple(abs(scale) or 1.0 for scale in scales))
+
+    @property
+    def unit(self) -> float:
+        scales = self.output_scales
+        return float(np.mean(np.power(scales, self.loss.degree))) if scales else 1.0
+
+    def core_shares(self) -> list[float]:
+        if self.reports_balanced or not self.output_scales:
+            return []
+        powers = (np.array(self.output_scales) / max(self.output_scales)) ** self.loss.degree
+        return list(powers / powers.mean())
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +87,10 @@ class Subset:
 
     def but(self, **changes: Any) -> "Subset":
         return replace(self, _native=None, _inputs=None, **changes)
+
+    def standardized(self) -> "Subset":
+        objective = self.objective.standardized(self.engine)
+        return self if objective is self.objective else self.but(objective=objective)
 
     def only(self, positions: Indices) -> "Subset":
         """The rows at these positions among its own."""
@@ -120,13 +149,15 @@ class Subset:
             return objective
         loss = self.objective.loss
         custom = loss if isinstance(loss, CustomLoss) else None
-        settings = {} if custom else {k: np.ravel(v).tolist() for k, v in vars(loss).items()}
+        scales = np.array(self.objective.output_scales or [1.0])
         objective = self.engine.native.objective(
             loss=loss.name,
-            settings=settings,
+            settings={} if custom else loss.core_settings(scales),
             from_logits=loss.needs_output is not None,
             target_cols=key[1] * self._repeats(),
             labels=self.has_labels,
+            factors=list(1 / scales),
+            shares=self.objective.core_shares(),
             scale=self.objective.scale,
             l2=self.objective.l2,
             l2_over_rows=self.objective.l2_over_rows,
@@ -164,7 +195,8 @@ class Subset:
         """In inference, and without the penalty."""
         loss = self.objective.loss
         if not isinstance(loss, CustomLoss):
-            return call_core(self, self.engine.native.mean_loss, self.native())
+            mean_loss = call_core(self, self.engine.native.mean_loss, self.native())
+            return self.objective.unit * mean_loss
         predictions, weights = self.predictions(), self.row_weights()
         weights = None if weights is None else weights.astype(self.dtype)
         return loss(predictions, self.targets().astype(self.dtype), weights)[0]

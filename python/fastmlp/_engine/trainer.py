@@ -60,14 +60,16 @@ class Trainer:
         self, data: Subset, settings: StepSettings, place: Place, count: int, listener: Listener
     ) -> list[float]:
         train, options = self.engine.native.train_epochs, self._options(settings)
-        return call_core(data, train, data.native(), options, place, count, listener)
+        losses = call_core(data, train, data.native(), options, place, count, listener)
+        unit = data.objective.unit
+        return losses if unit == 1 else [unit * loss for loss in losses]
 
     def train_chunk(
         self, data: Subset, settings: StepSettings, place: Place, listener: Listener
     ) -> float:
         """Part of an epoch. `end_epoch` follows the last one."""
         train, options = self.engine.native.train_chunk, self._options(settings)
-        return call_core(data, train, data.native(), options, place, listener)
+        return data.objective.unit * call_core(data, train, data.native(), options, place, listener)
 
     def end_epoch(self) -> None:
         self.engine.native.end_epoch()
@@ -101,6 +103,10 @@ class Trainer:
     def assign(self, flats: Mapping[str, Floats]) -> None:
         """Replaces whole buffers, such as "parameters", so that no reader sees half of it."""
         self.engine.native.assign(flats, None)
+
+    def write(self, tensors: Mapping[str, Floats]) -> None:
+        """The same for some of the parameters."""
+        self.assign({"parameters": self.engine.join(self.engine.tensors | dict(tensors))})
 
     def restore(self, snapshot: Snapshot) -> None:
         """Takes over all of the state of an engine with the same layers."""

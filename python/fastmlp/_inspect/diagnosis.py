@@ -158,7 +158,10 @@ def _measure(engine: Engine, node: Node, flat_fractions: Floats, gradient: Float
 
 def _scale_findings(data: Subset) -> Iterator[Finding]:
     if problem := unscaled_inputs(data):
-        remedy = "Subtract each column's mean and divide by its standard deviation."
+        remedy = (
+            "Subtract each column's mean and divide by its standard deviation, or build the "
+            "network with standardize=True."
+        )
         yield Finding("unscaled_inputs", problem, remedy)
 
 

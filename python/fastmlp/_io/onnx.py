@@ -19,6 +19,8 @@ from fastmlp._layers import (
     Layer,
     LayerNorm,
     Residual,
+    Standardize,
+    Unstandardize,
 )
 
 with needs_extra("onnx", "to_onnx"):
@@ -71,6 +73,12 @@ class _Graph:
                 scale, shift, mean, variance = own("scale", "shift", "mean", "variance")
                 factor = scale / np.sqrt(variance + layer.epsilon)
                 return self.add("Add", self.add("Mul", self.add("Sub", x, mean), factor), shift)
+            case Standardize():
+                mean, scale = own("mean", "scale")
+                return self.add("Div", self.add("Sub", x, mean), scale)
+            case Unstandardize():
+                mean, scale = own("mean", "scale")
+                return self.add("Add", self.add("Mul", x, scale), mean)
             case Residual():
                 return self.add("Add", x, self.add_layers(layer.layers, path, x))
             case Embedding():

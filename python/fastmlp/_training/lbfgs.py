@@ -5,35 +5,27 @@ from typing import Any
 
 from fastmlp._engine.subset import Subset
 from fastmlp._engine.trainer import LbfgsSearch, Trainer
-from fastmlp._layers import BatchNorm, Dropout
 from fastmlp._optimizers import LBFGS
-from fastmlp._training.loop import Fit, Solver
+from fastmlp._training.loop import Fit
+from fastmlp._training.search import SearchSolver
 from fastmlp._training.standstill import judge_standstill
 
 # The fraction of the loss that an iteration must remove: 10⁷ machine epsilons, as in L-BFGS-B.
 _LEAST_GAIN = 2.2e-9
 
 
-class LbfgsSolver(Solver):
-    """An epoch is one iteration. If it stops short of a solution, `failure` says why."""
-
+class LbfgsSolver(SearchSolver):
     key = "lbfgs"
 
     def __init__(
         self, trainer: Trainer, data: Subset, optimizer: LBFGS, loss_floor: float = 0.0
     ) -> None:
         """A loss below `loss_floor` counts as that much when a gain is judged."""
-        for node in trainer.engine.architecture.nodes:
-            layer = node.layer
-            noisy = isinstance(layer, Dropout) and layer.rate > 0
-            if noisy or (isinstance(layer, BatchNorm) and not layer.frozen):
-                raise ValueError(f"L-BFGS needs a loss that stays put, so it cannot train {layer}")
-        data.check()
-        self._data, self._optimizer, self._loss_floor = data, optimizer, loss_floor
-        self._search = LbfgsSearch(trainer, data, optimizer.history_size)
+        super().__init__(data, "L-BFGS")
+        self._optimizer, self._loss_floor = optimizer, loss_floor
+        self._search = LbfgsSearch(trainer, self.balanced, optimizer.history_size)
         self._last_loss = math.inf
         self._stop_reason: str | None = None
-        self.failure: str | None = None
 
     def train(self, fit: Fit) -> list[float]:
         search, limit = self._search, self._optimizer.max_evaluations
@@ -41,11 +33,11 @@ class LbfgsSolver(Solver):
         gained = self._last_loss - loss > _LEAST_GAIN * max(abs(loss), self._loss_floor)
         is_flat = search.largest_gradient <= self._optimizer.tolerance
         if is_flat or not (moved and gained):
-            self._stop_reason, self.failure = judge_standstill(self._data, is_stuck=not is_flat)
+            self._stop_reason, self.failure = judge_standstill(self.data, is_stuck=not is_flat)
         elif limit is not None and search.evaluations >= limit:
             self._stop_reason = "max_evaluations"
         fit.history.stop_reason, self._last_loss = self._stop_reason, loss
-        return [loss]
+        return [self.in_callers_units(loss)]
 
     def state(self) -> dict[str, Any]:
         if not math.isfinite(self._last_loss):

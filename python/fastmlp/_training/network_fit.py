@@ -10,14 +10,16 @@ import numpy as np
 from fastmlp._base.arguments import flag, integer, number
 from fastmlp._base.types import TableLike
 from fastmlp._data.preparation import FitData, learn_names
+from fastmlp._data.standardization import lacks_scales, measure_scales
 from fastmlp._data.weights import ClassWeight
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.errors import DivergenceError
+from fastmlp._engine.snapshots import Tensors
 from fastmlp._engine.subset import Objective, Subset
 from fastmlp._engine.trainer import StepSettings, Trainer
 from fastmlp._history import History
 from fastmlp._io.atomic import PathLike
-from fastmlp._losses import CustomLoss, LossLike, resolve_loss
+from fastmlp._losses import CustomLoss, Loss, LossLike, resolve_loss
 from fastmlp._optimizers import LBFGS, Adam, Optimizer, StepOptimizer
 from fastmlp._schedules import Schedule
 from fastmlp._stopping import EarlyStopping
@@ -78,6 +80,7 @@ def fit_network(
 class _NetworkFit:
     stopping: EarlyStopping | None = None
     rates: Rates | None = None
+    unscaled: Tensors | None = None  # what learning the scales has overwritten
 
     def __init__(self, trainer: Trainer, options: FitOptions, group: ProcessGroup | None) -> None:
         self.trainer, self.engine, self.options, self.group = (
@@ -125,10 +128,13 @@ class _NetworkFit:
             if group:
                 self._agree_on_data(group, optimizer, objective, X, y)
             data = self._read_data(objective, X, y)
+            self._standardize(data, loss)
             solver = self._make_solver(data, optimizer)
             fit = Fit(self.trainer, solver, self.epochs, self._make_hooks(data, owner))
         except BaseException:  # what is refused leaves no trace
             record.input_names, record.target_names = names
+            if self.unscaled:
+                self.trainer.write(self.unscaled)
             raise
         if self.resumes:
             fit.resume(engine.epochs_with(optimizer.kind))
@@ -165,6 +171,16 @@ class _NetworkFit:
         if options.class_weight is not None:
             data.weigh_classes(options.class_weight)
         return data
+
+    def _standardize(self, data: FitData, loss: Loss) -> None:
+        engine, group = self.engine, self.group
+        if lacks_scales(engine):
+            scales = measure_scales(
+                engine, loss, data.passes(), (), group.gather if group else None
+            )
+            self.unscaled = {key: engine.tensors[key].copy() for key in scales}
+            self.trainer.write(scales)
+        data.standardize_objective()
 
     def _make_solver(self, data: FitData, optimizer: Optimizer) -> Solver:
         options, train = self.options, data.train

@@ -38,7 +38,8 @@ def judge_standstill(data: Subset, is_stuck: bool = False) -> tuple[str, str | N
     if explained >= _NOTHING:
         problem = "although its gradient is not zero"
     remedy = (
-        f"{unscaled} Subtract each column's mean and divide by its standard deviation"
+        f"{unscaled} Subtract each column's mean and divide by its standard deviation, as "
+        "Network's standardize=True does"
         if unscaled
         else "Try another activation such as relu, a higher learning rate, a smaller penalty or "
         "more patience, unless X says nothing about y"
@@ -51,7 +52,8 @@ def _explained(data: Subset) -> float:
     loss, y, weights = data.objective.loss, data.targets(), data.row_weights()
     if (y == y[0]).all():
         return 1.0
-    head = Head(data.but(objective=Objective(loss)))
+    objective = Objective(loss, reports_balanced=True).standardized(data.engine)
+    head = Head(data.but(objective=objective))
     if (z := head.raw_outputs()) is None:
         return 0.0
     constant = head.mean_loss(np.broadcast_to(z.mean(axis=0, dtype=np.float64), z.shape))
