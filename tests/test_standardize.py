@@ -163,5 +163,6 @@ def test_a_positive_output_reaches_large_targets_and_stays_positive(output, loss
     X, y = in_units()[0], 1e9 * np.exp(problem()[0][:, 0] / 2)
     net = network(1, output=output)
     net.fit(X, y, 200, optimizer=fm.LBFGS(), loss=loss)
-    assert np.std(net.predict(X)[:, 0] - y) < 0.01 * y.std()
+    errors = net.predict(X)[:, 0] - y
+    assert np.std(errors / (y if loss == "gamma" else y.std())) < 0.01  # as each loss weighs them
     assert net.predict(X - 1e3 * X_SCALES).min() > 0
