@@ -39,14 +39,20 @@ add_library(fastmlp_core STATIC
   cpp/backend/cpu/dispatch.cpp
   cpp/backend/cpu/packing.cpp
   cpp/backend/cpu/rounded_dispatch.cpp
+  cpp/model/hessian.cpp
   cpp/model/inference.cpp
   cpp/model/network.cpp
   cpp/model/staging.cpp
   cpp/train/backprop.cpp
   cpp/train/subset.cpp
+  cpp/train/gram.cpp
   cpp/train/lbfgs.cpp
+  cpp/train/least_squares.cpp
+  cpp/train/levenberg_marquardt.cpp
+  cpp/train/normal_equations.cpp
   cpp/train/objective.cpp
   cpp/train/plan.cpp
+  cpp/train/residuals.cpp
   cpp/train/trainer.cpp)
 target_include_directories(fastmlp_core PUBLIC cpp)
 target_link_libraries(fastmlp_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
@@ -71,6 +77,7 @@ if(FASTMLP_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     cpp/bindings/arrays.cpp
+    cpp/bindings/derivatives.cpp
     cpp/bindings/device_arrays.cpp
     cpp/bindings/module.cpp
     cpp/bindings/network.cpp

@@ -100,6 +100,26 @@ def _cell_losses(loss, z, y):
     raise AssertionError(loss)
 
 
+def slope(function, step=1e-4):
+    """At zero, by central differences of the fourth order."""
+    near, far = (function(h) - function(-h) for h in (step, 2 * step))
+    return (8 * near - far) / (12 * step)
+
+
+def levenberg_marquardt_step(residuals, weights, damping, penalties):
+    """For Σ residuals² + Σ penalties · weights² / 2, with one correction for the geodesic."""
+    units = np.eye(len(weights))
+    columns = [slope(lambda t, v=unit: residuals(weights + t * v), 1e-5) for unit in units]
+    J, r = np.column_stack(columns), residuals(weights)
+    shift = damping * np.mean(np.diag(J.T @ J)) + penalties.max() / 2
+    curvature = J.T @ J + shift * units
+    velocity = -np.linalg.solve(curvature, J.T @ r + penalties * weights / 2)
+    bend = 2 * (residuals(weights + velocity) - r - J @ velocity)
+    steps = velocity, velocity - np.linalg.solve(curvature, J.T @ bend) / 2
+    ends = [weights + step for step in steps]
+    return steps[np.argmin([np.sum(residuals(w) ** 2) + penalties @ w**2 / 2 for w in ends])]
+
+
 class Oracle:
     def __init__(self, network):
         self.layers = network.layers
@@ -209,6 +229,13 @@ class Oracle:
     def jacobian(self, X):
         out, back = self._forward(X)
         return np.stack([back(np.tile(unit, (len(X), 1))) for unit in np.eye(out.shape[1])], axis=1)
+
+    def hessian(self, X, codes=()):
+        """By differences of the Jacobian. The columns `codes` have no derivative."""
+        X = np.asarray(X, np.float64)
+        units = np.eye(X.shape[1]) * ~np.isin(np.arange(X.shape[1]), codes)
+        columns = [slope(lambda t, v=unit: self.jacobian(X + t * v)) for unit in units]
+        return np.stack(columns, axis=-1)
 
     def gradients(self, X, y, loss, weights=None, l2=0.0, training=False):
         """The loss, and the gradient of each tensor that learns."""

@@ -36,6 +36,20 @@ def test_without_the_build_the_error_names_it():
 
 
 @on_gpu
+def test_what_needs_second_derivatives_or_normal_equations_is_refused_by_name():
+    net = fm.Network([4, 1], device="cuda")
+    calls = {
+        "hessian": lambda: net.hessian(X),
+        "jacobian=": lambda: net.fit(X, Y, jacobian=X),
+        "equations=": lambda: net.fit(X, Y, equations=fm.Equation(X, lambda x, u, du, d2u: u)),
+        "Levenberg": lambda: net.fit(X, Y, optimizer=fm.LevenbergMarquardt()),
+    }
+    for name, call in calls.items():
+        with pytest.raises(ValueError, match=f"the CUDA back end cannot run {name}"):
+            call()
+
+
+@on_gpu
 def test_bfloat16_is_refused_by_name_and_a_predictor_copies_to_the_cpu():
     with pytest.raises(ValueError, match="the CUDA back end has no bfloat16"):
         fm.Network([20, 20], precision="bfloat16", device="cuda")

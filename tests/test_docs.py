@@ -52,8 +52,15 @@ def test_digits():
     assert figures(r"accuracy (\S+)", run_example("digits")) > [0.96]
 
 
-def test_surrogate():
-    assert "flies 20.0 m in 2.5 s" in run_example("surrogate")
+def test_surrogate(tmp_path):
+    assert "flies 30.000 m in 2.400 s" in run_example("surrogate", tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").stat().st_size > 10_000
+
+
+def test_heat_equation(tmp_path):
+    (error,) = figures(r"error (\S+) K", run_example("heat_equation", tmp_path / "plot.png"))
+    assert error < 0.001
+    assert (tmp_path / "plot.png").stat().st_size > 10_000
 
 
 def test_prediction_intervals():

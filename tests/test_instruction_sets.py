@@ -25,7 +25,8 @@ def assert_suites_pass(names=("against_oracle", "bits"), **environment):
 @pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != INFO["isa"]])
 def test_the_other_instruction_sets_agree_with_the_oracle(isa):
     assert run_python("print(fm.build_info()['isa'])", FASTMLP_ISA=isa).stdout.strip() == isa
-    assert_suites_pass(("against_oracle", "bits", "precision"), FASTMLP_ISA=isa)
+    suites = ("against_oracle", "bits", "precision", "derivatives", "levenberg_marquardt")
+    assert_suites_pass(suites, FASTMLP_ISA=isa, PYTEST_ADDOPTS="-k 'not rows_and_ctrl_c'")
 
 
 @pytest.mark.parametrize("isa", [isa for isa in INFO["supported_isas"] if isa != "baseline"])

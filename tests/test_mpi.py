@@ -47,6 +47,17 @@ def test_at_full_batch_ranks_give_the_one_process_result(cuts):
     """)  # fmt: skip
 
 
+def test_the_scales_are_those_of_all_ranks_rows():
+    run_ranks(3, """
+    mine = slice(*[0, 7, 7, 200][rank : rank + 2])
+    net = fm.Network([4, 16, 1], standardize=True, dtype="float64")
+    net.fit(X[mine], y[mine], 1, comm=comm)
+    np.testing.assert_allclose(net.parameters["layers.0.mean"], X.mean(axis=0))
+    np.testing.assert_allclose(net.parameters["layers.3.scale"], y.std())
+    assert_same_everywhere(bits(net))
+    """)  # fmt: skip
+
+
 def test_the_batch_size_is_global_and_every_row_is_used():
     run_ranks(3, """
     index, batches = np.array_split(np.arange(100), [3, 40])[rank], []

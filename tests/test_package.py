@@ -22,7 +22,7 @@ PACKAGE = ROOT / "python/fastmlp"
 # From the bottom up. A module imports only from its own folder and from lower levels.
 LEVELS = [
     ["_base"],
-    ["_layers", "_losses", "_optimizers", "_schedules", "_stopping", "_history"],
+    ["_layers", "_losses", "_optimizers", "_schedules", "_stopping", "_history", "_equations"],
     ["_engine"],
     ["_data"],
     ["_io", "_inspect"],

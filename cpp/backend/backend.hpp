@@ -12,6 +12,10 @@
 
 namespace fastmlp {
 
+template <class T>
+struct JetKernels;
+struct PanelKernels;
+
 // Memory that a back end's operations can reach, aligned to a cache line.
 class Device {
  public:
@@ -66,6 +70,10 @@ class Backend {
                                                    Precision, const Quantisation&) const {
     return nullptr;
   }
+
+  // Null on a device that has none. They read and write host memory.
+  virtual const JetKernels<T>* jet_kernels() const { return nullptr; }
+  virtual const PanelKernels* panel_kernels() const { return nullptr; }
 
   template <class Operation>
   void run(const Operation& operation) {

@@ -64,6 +64,13 @@ struct Engine {
   WeightsLock lock;
 };
 
+// One of the core's objects, with the Python objects that it points into.
+template <class Object>
+struct Held {
+  py::object owners;
+  Object data;
+};
+
 template <class T>
 using FlatArray = py::array_t<T, py::array::c_style>;
 
@@ -90,6 +97,10 @@ void bind_state(py::class_<Engine<T>> engine);
 void bind_device_arrays(py::module_& module);
 void bind_table(py::module_& module);
 void bind_training_options(py::module_& module);
+void bind_terms(py::module_& module);
+
+template <class T>
+void bind_derivatives(py::class_<Engine<T>> engine);
 
 template <class T>
 void bind_training(py::module_& module, py::class_<Engine<T>> engine);

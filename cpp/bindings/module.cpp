@@ -33,6 +33,7 @@ void bind_precision(py::module_ module) {
   const auto engine = bind_engine<T>(module);
   bind_state<T>(engine);
   bind_training<T>(module, engine);
+  bind_derivatives<T>(engine);
 }
 
 py::object instructions_for(Precision precision) {
@@ -63,6 +64,7 @@ PYBIND11_MODULE(_core, module) {
   bind_device_arrays(module);
   bind_table(module);
   bind_training_options(module);
+  bind_terms(module);
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));
   module.attr("ACTIVATIONS") = py::tuple(py::cast(Activations::names()));

@@ -8,7 +8,8 @@ namespace fastmlp::bindings {
 namespace {
 
 // In the order of OptimizerKind.
-const std::vector<std::string> kKinds = {"sgd", "adam", "adamw", "lbfgs", ""};
+const std::vector<std::string> kKinds = {"sgd", "adam", "adamw", "lbfgs", "levenberg_marquardt",
+                                         ""};
 // In the order of OptimizerState::Store, and then the network's own.
 const std::vector<std::string> kBuffers = {"moment1", "moment2", "average", "unaveraged",
                                            "parameters"};
@@ -32,7 +33,7 @@ std::vector<Index> buffers_in_use(const OptimizerCounts& counts) {
   using enum OptimizerKind;
   using State = OptimizerState<float>;
   std::vector<Index> buffers;
-  if (counts.kind != none && counts.kind != lbfgs) buffers.push_back(State::moment1);
+  if (counts.kind <= adamw) buffers.push_back(State::moment1);
   if (counts.kind == adam || counts.kind == adamw) buffers.push_back(State::moment2);
   if (counts.shows_average) buffers.insert(buffers.end(), {State::average, State::unaveraged});
   return buffers;

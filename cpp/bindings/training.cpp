@@ -49,13 +49,6 @@ Objective<T> make_objective(const Engine<T>& engine, const py::kwargs& fields) {
   return {engine.network, std::move(spec)};
 }
 
-// One of the core's objects, with the Python objects that it points into.
-template <class Object>
-struct Held {
-  py::object owners;
-  Object data;
-};
-
 template <class T>
 std::unique_ptr<Held<Dataset<T>>> make_dataset(const Engine<T>& engine, py::handle x,
                                                py::handle y) {

@@ -2,11 +2,14 @@
 
 #include <memory>
 
+#include "backend/jets.hpp"
 #include "model/layer_spec.hpp"
 #include "model/parameters.hpp"
 #include "model/workspace.hpp"
 
 namespace fastmlp {
+
+class JetProgram;
 
 // Rows of one tensor's gradient, to be summed over the rows of a pass.
 template <class T>
@@ -69,6 +72,11 @@ class Layer {
   // delta(out) from delta(in), through the activation gradient of `out`.
   virtual void tangent(const Pass<T>& pass) const = 0;
   virtual void gradient(const Pass<T>&, const GradientRequest<T>&) const {}
+
+  // Adds its own arithmetic, as it is in inference, and returns the slot of the result.
+  virtual JetSlot add_jet_steps(JetProgram&, JetSlot /*x*/) const {
+    throw std::invalid_argument("this layer's inputs have no derivative");
+  }
 
   // Rounds the weights once and for all, before any pass. They must not change afterwards.
   virtual void pack(const Backend<T>&, const T* /*parameters*/, const Quantisation&) {}

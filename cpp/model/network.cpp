@@ -106,6 +106,17 @@ void Network<T>::tangent(const Pass<T>& pass) const {
   for (const auto& layer : layers_) layer->tangent(pass);
 }
 
+template <class T>
+JetProgram Network<T>::jet_program(std::vector<double> rates) const {
+  if (!backend.jet_kernels()) throw std::invalid_argument("this device has no kernels for jets");
+  JetProgram program(inputs(), input_domain().levels, flat_size(), std::move(rates));
+  for (const auto& layer : layers_) {
+    const JetSlot z = layer->add_jet_steps(program, program.output);
+    program.output = program.curve(layer->out.activation, z);
+  }
+  return program;
+}
+
 template class Network<float>;
 template class Network<double>;
 

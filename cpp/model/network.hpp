@@ -56,6 +56,9 @@ class Network {
   // From the input's tangent to the output's.
   void tangent(const Pass<T>& pass) const;
 
+  // `rates` has each layer's factor on the learning rate, or is empty if none is to learn.
+  JetProgram jet_program(std::vector<double> rates) const;
+
   Backend<T>& backend;
 
  private:

@@ -1,6 +1,7 @@
 #include "train/backprop.hpp"
 
 #include "model/sweep.hpp"
+#include "train/least_squares.hpp"
 
 namespace fastmlp {
 
@@ -28,6 +29,24 @@ BatchPlan Backprop<T>::plan_for(const Network<T>& network, const Subset<T>& data
 
 template <class T>
 void Backprop<T>::compute(const Batch<T>& batch, Heartbeat& heartbeat, BlockFn finish) {
+  if (batch.data.terms.empty()) return compute_objective(batch, heartbeat, finish);
+  if (!terms_)
+    terms_ = std::make_shared<LeastSquares<T>>(network_.backend, network_.jet_program(rates_));
+  if (batch.data.terms_cover_objective) {
+    std::fill_n(gradient(), network_.flat_size(), T(0));
+  } else {
+    compute_objective(batch, heartbeat, [](const ParameterBlock&) {});
+  }
+  for (const auto& term : batch.data.terms) {
+    const double loss = terms_->add_gradient({*term, batch.selection, batch.rows},
+                                             network_.parameters(), gradient(), heartbeat);
+    *loss_sums_.data() += loss * static_cast<double>(batch.rows);  // only a host has terms
+  }
+  for_parameter_blocks(finish);
+}
+
+template <class T>
+void Backprop<T>::compute_objective(const Batch<T>& batch, Heartbeat& heartbeat, BlockFn finish) {
   Backend<T>& backend = network_.backend;
   const Index shards = ceil_div(batch.rows, plan_.shard_rows);
   if (shards == 1) return compute_shard(batch, 0, heartbeat, finish);

@@ -6,6 +6,9 @@
 namespace fastmlp {
 
 template <class T>
+class LeastSquares;
+
+template <class T>
 struct Batch {
   const Subset<T>& data;
   Selection selection;
@@ -54,6 +57,7 @@ class Backprop {
   Index strips() const { return squared_weights_.size(); }
 
  private:
+  void compute_objective(const Batch<T>& batch, Heartbeat& heartbeat, BlockFn finish);
   void compute_shard(const Batch<T>& batch, Index shard, Heartbeat& heartbeat, BlockFn finish);
 
   const Network<T>& network_;
@@ -64,6 +68,7 @@ class Backprop {
   Buffer<T> gradients_;  // one per shard; the first ends up with the total
   Buffer<T> ones_;
   Buffer<double> loss_sums_, squared_weights_;
+  std::shared_ptr<LeastSquares<T>> terms_;  // made on first use
 };
 
 }  // namespace fastmlp

@@ -9,7 +9,7 @@
 namespace fastmlp {
 
 // The first three are UpdateRule's kinds.
-enum class OptimizerKind { sgd, adam, adamw, lbfgs, none };
+enum class OptimizerKind { sgd, adam, adamw, lbfgs, levenberg_marquardt, none };
 
 struct OptimizerCounts {
   OptimizerKind kind = OptimizerKind::none;

@@ -5,6 +5,7 @@
 #include "base/heartbeat.hpp"
 #include "train/dataset.hpp"
 #include "train/objective.hpp"
+#include "train/residuals.hpp"
 
 namespace fastmlp {
 
@@ -43,6 +44,8 @@ class Subset {
                             Faults* faults) const;
 
   const Objective<T>& objective;
+  Terms terms;                         // of derivatives; training adds them to the objective's loss
+  bool terms_cover_objective = false;  // that loss is a part of one of them
 
  private:
   template <class F>

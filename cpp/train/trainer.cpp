@@ -45,8 +45,8 @@ struct Trainer<T>::Run {
     const double step_cost =
         3 * static_cast<double>(batch_rows) * network.cost_per_row(data.input().array()) +
         backend.tuning.update_cost * static_cast<double>(network.flat_size()) + slice_cost / 1000;
-    const bool replayable =
-        !data.objective.is_custom() && batch_rows <= backprop.plan().micro_batch_rows;
+    const bool replayable = !data.objective.is_custom() && data.terms.empty() &&
+                            batch_rows <= backprop.plan().micro_batch_rows;
     const Index slice = replayable ? 1 + static_cast<Index>(slice_cost / step_cost) : 1;
     for (Index left = data.rows() / batch_rows; left > 0; left -= slice) {
       backend.repeat(min(left, slice), [&] { own_step(batch_rows); });

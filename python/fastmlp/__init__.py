@@ -18,6 +18,7 @@ from fastmlp._engine.runtime import (
     register_with_threadpoolctl,
     set_num_threads,
 )
+from fastmlp._equations import Equation
 from fastmlp._history import History
 from fastmlp._layers import Activation, BatchNorm, Dense, Dropout, Embedding, LayerNorm, Residual
 from fastmlp._loading import load
@@ -34,7 +35,7 @@ from fastmlp._losses import (
     Tweedie,
 )
 from fastmlp._network import Network
-from fastmlp._optimizers import LBFGS, SGD, Adam, AdamW
+from fastmlp._optimizers import LBFGS, SGD, Adam, AdamW, LevenbergMarquardt
 from fastmlp._predictor import Predictor
 from fastmlp._schedules import Cosine, Plateau, StepDecay, WarmUp
 from fastmlp._stopping import EarlyStopping
@@ -63,11 +64,13 @@ __all__ = [
     "Dropout",
     "EarlyStopping",
     "Embedding",
+    "Equation",
     "Gamma",
     "Gaussian",
     "History",
     "Huber",
     "LayerNorm",
+    "LevenbergMarquardt",
     "Network",
     "Plateau",
     "Poisson",

@@ -61,6 +61,41 @@ class TrainingOptions:
         /,
     ) -> None: ...
 
+class Term: ...
+class LevenbergMarquardt: ...
+
+_Entries: TypeAlias = Sequence[tuple[int, Sequence[int]]]
+_Partials: TypeAlias = Sequence[tuple[int, int]]
+
+def misfits(
+    points: Numbers,
+    entries: _Entries,
+    targets: tuple[Numbers, ...],
+    columns_and_factors: Sequence[tuple[int, float]],
+    row_weights: Numbers | None,
+    /,
+) -> Term: ...
+def expression(
+    points: Floats,
+    weight: float,
+    count: int,
+    entries: _Entries,
+    partials: _Partials,
+    instructions: Sequence[tuple[str, int, int, float]],
+    columns: Floats,
+    results: Sequence[int],
+    /,
+) -> Term: ...
+def callback(
+    points: Floats,
+    weight: float,
+    count: int,
+    entries: _Entries,
+    partials: _Partials,
+    function: Callable[[Floats, bool], Floats],
+    /,
+) -> Term: ...
+
 # The classes below exist once for each dtype, in the submodules float32 and float64.
 
 @type_check_only
@@ -160,6 +195,21 @@ class Engine:
     def resume_lbfgs(
         self, solver: Lbfgs, history: Sequence[Floats], evaluations: int, /
     ) -> None: ...
+    def hessian(self, x: Numbers, out: Floats, /) -> None: ...
+    @staticmethod
+    def set_terms(data: Subset, terms: tuple[Term, ...], cover_objective: bool, /) -> None: ...
+    def levenberg_marquardt(
+        self,
+        data: Subset,
+        terms: tuple[Term, ...],
+        layer_rates: Sequence[float],
+        l2: float,
+        first_damping: float,
+        /,
+    ) -> LevenbergMarquardt: ...
+    def iterate_damped(
+        self, solver: LevenbergMarquardt, damping: float, /
+    ) -> tuple[bool, float, float]: ...
     def reset_optimizer(self) -> None: ...
     def clear_moments(self) -> None: ...
     def scale_velocity(self, factor: float, /) -> None: ...

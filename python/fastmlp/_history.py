@@ -22,8 +22,9 @@ class History:
     best_epoch : int or None
         The index of the epoch whose weights early stopping kept, if it is among these.
     stop_reason : str or None
-        Why the fit ended before its last epoch: "early_stopping" or "callback"; for L-BFGS also
-        "converged", "max_evaluations", and the failures "stalled" and "line_search_failed".
+        Why the fit ended before its last epoch: "early_stopping" or "callback"; for L-BFGS and
+        Levenberg–Marquardt also "converged" and the failure "stalled"; and for L-BFGS
+        "max_evaluations" and the failure "line_search_failed".
     """
 
     loss: list[float] = field(default_factory=list)

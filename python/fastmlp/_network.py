@@ -14,6 +14,7 @@ from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, TableLike
 from fastmlp._data.arrays import as_dense_inputs, as_inputs, as_output, as_vectors
 from fastmlp._data.dataset import read_rows
+from fastmlp._data.derivatives import Equations, with_derivatives
 from fastmlp._data.frames import text_names
 from fastmlp._data.weights import ClassWeight
 from fastmlp._engine import inference
@@ -413,6 +414,30 @@ class Network(NetworkExchange, PickledByPublicName):
         X, one_row = as_dense_inputs(self._engine, X, "jacobian")
         return delivered(inference.jacobian(self._engine, X), one_row)
 
+    def hessian(self, X: TableLike) -> Floats:
+        """Compute the exact second derivatives of the outputs by the inputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, inputs) or (inputs,)
+            Dense rows. One row gives a result without that axis.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs, inputs, inputs)
+            Each output's Hessian in each row, with the inputs in the order that `jacobian` has.
+
+        Examples
+        --------
+        >>> net = fm.Network([2, 1], output="exp")
+        >>> net.weights = [[[1], [2]]]
+        >>> net.hessian([0, 0])[0]
+        array([[1., 2.],
+               [2., 4.]], dtype=float32)
+        """
+        X, one_row = as_dense_inputs(self._engine, X, "hessian")
+        return delivered(inference.hessian(self._engine, X), one_row)
+
     def jvp(self, X: TableLike, v: TableLike) -> Floats:
         """Compute `jacobian @ v` for each row, without forming the Jacobian.
 
@@ -466,6 +491,8 @@ class Network(NetworkExchange, PickledByPublicName):
         loss: LossLike = None,
         sample_weight: TableLike = None,
         class_weight: ClassWeight = None,
+        jacobian: TableLike = None,
+        equations: Equations = (),
         validation: tuple[TableLike, ...] | float | None = None,
         shuffle: bool | str = True,
         l2: float = 0.0,
@@ -489,10 +516,10 @@ class Network(NetworkExchange, PickledByPublicName):
         y : array-like of shape (rows, targets) or (rows,), optional
             The targets. For a softmax output, class numbers or rows of probabilities.
         epochs : int, default=20
-            Passes over the rows or, for L-BFGS, iterations.
+            Passes over the rows or, for L-BFGS and Levenberg–Marquardt, iterations.
         batch_size : int or "full", default=128
             The rows of one step.
-        optimizer : SGD, Adam, AdamW or LBFGS, optional
+        optimizer : SGD, Adam, AdamW, LBFGS or LevenbergMarquardt, optional
             By default, the one that the network last trained with, or else `Adam(1e-3)`.
         loss : str, loss or callable, optional
             A name, an object such as `Huber(0.5)`, or a function of predictions and targets that
@@ -502,6 +529,11 @@ class Network(NetworkExchange, PickledByPublicName):
             A batch's loss is Σ weight · loss / rows.
         class_weight : "balanced" or dict of int to float, optional
             A further weight for each class number. It applies to validation too.
+        jacobian : array-like of shape (rows, outputs, inputs), optional
+            Known slopes of the outputs, with NaN for the others. Their mean squared error is added
+            to the loss. Axes of length 1 may be left out.
+        equations : Equation or list of them, default=()
+            Conditions on the outputs and their derivatives, at points of their own.
         validation : tuple or float, optional
             (X, y), (X, y, sample_weight), or the fraction of each class's rows to hold out.
         shuffle : bool or "blocks", default=True
@@ -550,9 +582,9 @@ class Network(NetworkExchange, PickledByPublicName):
         (100, True)
         """
         options = FitOptions(
-            epochs, batch_size, optimizer, loss, sample_weight, class_weight, validation, shuffle,
-            l2, clip_norm, averaging, schedule, early_stopping, callbacks, checkpoint, resume,
-            verbose,
+            epochs, batch_size, optimizer, loss, sample_weight, class_weight, jacobian, equations,
+            validation, shuffle, l2, clip_norm, averaging, schedule, early_stopping, callbacks,
+            checkpoint, resume, verbose,
         )  # fmt: skip
         return fit_network(self, self._engine, X, y, options, comm)
 
@@ -593,6 +625,8 @@ class Network(NetworkExchange, PickledByPublicName):
         loss: LossLike = None,
         *,
         sample_weight: TableLike = None,
+        jacobian: TableLike = None,
+        equations: Equations = (),
         l2: float = 0.0,
         training: bool = False,
     ) -> Gradients:
@@ -608,6 +642,10 @@ class Network(NetworkExchange, PickledByPublicName):
             As for `fit`: by default, the one that the network last trained with.
         sample_weight : array-like of shape (rows,), optional
             A factor on each row's loss.
+        jacobian : array-like of shape (rows, outputs, inputs), optional
+            Known slopes, as `fit` takes them.
+        equations : Equation or list of them, default=()
+            As `fit` takes them.
         l2 : float, default=0.0
             Adds l2/2 · Σ weight² to the loss.
         training : bool, default=False
@@ -624,7 +662,8 @@ class Network(NetworkExchange, PickledByPublicName):
         >>> net.gradients([3], [1]).weights  # of (3 w + b - 1)²
         [array([[-6.]], dtype=float32)]
         """
-        value, flat = self._rows(X, y, loss, sample_weight, l2).loss_and_gradient(training)
+        data = with_derivatives(self._rows(X, y, loss, sample_weight, l2), jacobian, equations)
+        value, flat = data.loss_and_gradient(training)
         engine, tensors = self._engine, self._engine.split(flat)
         return Gradients(
             value, engine.of_dense(tensors, "weight"), engine.of_dense(tensors, "bias"), tensors

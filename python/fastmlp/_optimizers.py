@@ -172,6 +172,42 @@ class LBFGS(Optimizer):
             settle(self, max_evaluations=integer("max_evaluations", self.max_evaluations))
 
 
+@dataclass(frozen=True)
+class LevenbergMarquardt(Optimizer):
+    """A damped Gauss–Newton method for the squared error. An epoch is one iteration on all rows.
+
+    For smooth functions and up to a few thousand parameters, it reaches errors that are orders of
+    magnitude below those of Adam and L-BFGS. An iteration takes time in proportion to
+    rows · parameters². It uses geodesic acceleration (Transtrum and Sethna, 2012), and cannot train
+    dropout or a batch norm that learns.
+
+    Parameters
+    ----------
+    damping : float, default=0.1
+        That of the first step, as a fraction of the mean curvature. It then adapts by itself.
+    tolerance : float, default=1e-7
+        It stops when five iterations together remove less than this fraction of the loss.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 3, 50)
+    >>> net = fm.Network([1, 8, 1], "tanh", dtype="float64", seed=0)
+    >>> net.fit(x, np.sin(x), epochs=100, optimizer=fm.LevenbergMarquardt()).loss[-1] < 1e-11
+    True
+    """
+
+    damping: float = 0.1
+    tolerance: float = 1e-7
+    kind = "levenberg_marquardt"
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            damping=number("damping", self.damping, above=0, most=1e12),
+            tolerance=number("tolerance", self.tolerance, least=0),
+        )
+
+
 OPTIMIZER_TYPES: dict[str, type[Optimizer]] = {
-    kind.kind: kind for kind in (SGD, Adam, AdamW, LBFGS)
+    kind.kind: kind for kind in (SGD, Adam, AdamW, LBFGS, LevenbergMarquardt)
 }

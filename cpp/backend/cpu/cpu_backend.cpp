@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "backend/cpu/blas.hpp"
+#include "backend/cpu/derivative_kernels.hpp"
 #include "backend/cpu/kernel_table.hpp"
 #include "backend/cpu/packing.hpp"
 #include "backend/cpu/rounded_kernels.hpp"
@@ -110,6 +111,15 @@ class CpuBackend final : public Backend<T> {
     if constexpr (kCanRound) return pack_on_cpu(weights, bias, precision, grids);
     return Backend<T>::pack(weights, bias, precision, grids);
   }
+
+  const JetKernels<T>* jet_kernels() const override {
+    if constexpr (sizeof(T) == 4) {
+      return &derivative_kernels().float32;
+    } else {
+      return &derivative_kernels().float64;
+    }
+  }
+  const PanelKernels* panel_kernels() const override { return &derivative_kernels().panels; }
 
   void for_blocks(Index count, double cost, FunctionRef<void(Index)> fn) override {
     parallel_for(count, cost * kCostScale, fn);

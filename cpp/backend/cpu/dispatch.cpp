@@ -1,22 +1,27 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "backend/cpu/derivative_kernels.hpp"
 #include "backend/cpu/kernel_table.hpp"
 
 namespace fastmlp {
 
 namespace baseline {
 extern const InstructionSet table;
-}
+extern const DerivativeKernels derivative_table;
+}  // namespace baseline
 namespace avx2 {
 extern const InstructionSet table;
-}
+extern const DerivativeKernels derivative_table;
+}  // namespace avx2
 namespace avx512 {
 extern const InstructionSet table;
-}
+extern const DerivativeKernels derivative_table;
+}  // namespace avx512
 namespace emulated512 {
 extern const InstructionSet table;
-}
+extern const DerivativeKernels derivative_table;
+}  // namespace emulated512
 
 namespace {
 
@@ -59,6 +64,18 @@ const InstructionSet& choose() {
 const InstructionSet& instruction_set() {
   static const InstructionSet& chosen = choose();
   return chosen;
+}
+
+const DerivativeKernels& derivative_kernels() {
+  [[maybe_unused]] const InstructionSet* chosen = &instruction_set();
+#ifdef FASTMLP_EMULATE_AVX512
+  if (chosen == &emulated512::table) return emulated512::derivative_table;
+#endif
+#ifdef __x86_64__
+  if (chosen == &avx512::table) return avx512::derivative_table;
+  if (chosen == &avx2::table) return avx2::derivative_table;
+#endif
+  return baseline::derivative_table;
 }
 
 std::vector<std::string> supported_instruction_sets() {

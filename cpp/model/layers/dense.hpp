@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "model/jet_program.hpp"
 #include "model/layer.hpp"
 
 namespace fastmlp {
@@ -92,6 +93,14 @@ class DenseLayer final : public Layer<T> {
                        .accumulate = request.accumulate,
                        .precision = unpacked_precision(),
                        .batch_rows = request.rows.size()});
+  }
+
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    return program.add({.kind = JetStep::dense,
+                        .in = x,
+                        .out = program.new_slot(weight_.cols),
+                        .factor = program.use(weight_),
+                        .offset = program.use(bias_)});
   }
 
  private:

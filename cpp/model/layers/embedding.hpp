@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/memory.hpp"
+#include "model/jet_program.hpp"
 #include "model/layer.hpp"
 
 namespace fastmlp {
@@ -27,7 +28,7 @@ class EmbeddingLayer final : public Layer<T> {
       }
       const Tensor table = site.parameters.add(site.index, "table" + std::to_string(column),
                                                Tensor::weight, levels, width, false);
-      tables_.push_back({table.start, column, output});
+      tables_.push_back({table, column, output});
       for (Index i = 0; i < width; ++i) values.push_back({column, table.start + i, width});
       tangents.resize(values.size());
     }
@@ -57,7 +58,7 @@ class EmbeddingLayer final : public Layer<T> {
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
     const Table& table = *std::partition_point(tables_.begin(), tables_.end(), [&](const Table& t) {
-      return t.start < request.tensor.start;
+      return t.tensor.start < request.tensor.start;
     });
     request.clear_unless_accumulating(pass.backend);
     pass.backend.run(EmbeddingGradient<T>{
@@ -66,9 +67,32 @@ class EmbeddingLayer final : public Layer<T> {
         request.whole()});
   }
 
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    const JetSlot result = program.new_slot(out.value.cols);
+    Index read = 0, written = 0;
+    const auto pass_through = [&](Index count) {
+      if (count == 0) return;
+      program.add({.kind = JetStep::add,
+                   .in = x.units({read, read + count}),
+                   .out = result.units({written, written + count})});
+    };
+    for (const auto& [tensor, input, output] : tables_) {
+      pass_through(input - read);
+      read = input + 1;
+      written = output + tensor.cols;
+      program.add({.kind = JetStep::look_up,
+                   .in = x.units({input, read}),
+                   .out = result.units({output, written}),
+                   .factor = program.use(tensor)});
+    }
+    pass_through(x.width - read);
+    return result;
+  }
+
  private:
   struct Table {
-    Index start, input, output;
+    Tensor tensor;
+    Index input, output;
   };
 
   std::vector<Table> tables_;

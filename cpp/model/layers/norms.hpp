@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/jet_program.hpp"
 #include "model/layer.hpp"
 
 namespace fastmlp {
@@ -32,6 +33,13 @@ class NormLayer : public Layer<T> {
     return {pass.view(standard_), pass.view(inverse_std_).data, scale_.in(pass.parameters).data};
   }
 
+  JetSlot scale_and_shift(JetProgram& program, JetSlot standard) const {
+    return program.add({.kind = JetStep::affine,
+                        .in = standard,
+                        .factor = program.use(scale_),
+                        .offset = program.use(shift_)});
+  }
+
   T epsilon_;
   Tensor scale_, shift_;
   Slot standard_, inverse_std_;
@@ -61,6 +69,14 @@ class LayerNormLayer final : public NormLayer<T> {
     pass.backend.run(
         LayerNormDerivative<T>{pass.delta(in), normalised(pass), false, pass.delta(out)});
     pass.apply_activation_gradient(out);
+  }
+
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    const JetSlot centred = program.add({JetStep::centre, x});
+    const JetSlot squares = program.add({JetStep::multiply, centred, centred});
+    const JetSlot variance = program.sum(squares, 1 / static_cast<double>(x.width), this->epsilon_);
+    const JetSlot inverse_std = program.curve(Curves::index_of<InverseRoot>, variance);
+    return this->scale_and_shift(program, program.add({JetStep::multiply, centred, inverse_std}));
   }
 };
 
@@ -92,6 +108,14 @@ class BatchNormLayer final : public NormLayer<T> {
     pass.backend.run(TrackStatistics<T>{batch_moments(pass), mean_.in(pass.parameters),
                                         variance_.in(pass.parameters).data, momentum_,
                                         pass.training});
+  }
+
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    return this->scale_and_shift(program, program.add({.kind = JetStep::standardize,
+                                                       .in = x,
+                                                       .factor = program.use(variance_),
+                                                       .offset = program.use(mean_),
+                                                       .constant = this->epsilon_}));
   }
 
   bool couples_rows() const override { return true; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/jet_program.hpp"
 #include "model/layer.hpp"
 
 namespace fastmlp {
@@ -26,6 +27,13 @@ class StandardizeLayer final : public Layer<T> {
 
   void backward(const Pass<T>& pass) const override { derive(pass, out, in); }
   void tangent(const Pass<T>& pass) const override { derive(pass, in, out); }
+
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    return program.add({.kind = inverse_ ? JetStep::affine : JetStep::standardize,
+                        .in = x,
+                        .factor = program.use(scale_),
+                        .offset = program.use(mean_)});
+  }
 
  private:
   void derive(const Pass<T>& pass, const Signal& from, const Signal& to) const {

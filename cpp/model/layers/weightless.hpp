@@ -1,6 +1,7 @@
 // Layers without parameters.
 #pragma once
 
+#include "model/jet_program.hpp"
 #include "model/layer.hpp"
 
 namespace fastmlp {
@@ -24,6 +25,17 @@ class IdentityLayer final : public Layer<T> {
 
   void backward(const Pass<T>& pass) const override { derive(pass, out, in, block_output_); }
   void tangent(const Pass<T>& pass) const override { derive(pass, in, out, block_input_); }
+
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    if (block_output_) {
+      program.open_blocks.push_back(x);
+      return program.add({JetStep::add, x});  // a copy, whose adjoint joins the skipped one
+    }
+    if (!block_input_) return x;
+    const JetSlot skipped = program.open_blocks.back();
+    program.open_blocks.pop_back();
+    return program.add({JetStep::add, x, skipped});
+  }
 
  private:
   static void derive(const Pass<T>& pass, const Signal& from, const Signal& to,
@@ -55,6 +67,13 @@ class SoftmaxLayer final : public Layer<T> {
 
   void tangent(const Pass<T>& pass) const override {
     pass.backend.run(SoftmaxDerivative<T>{pass.value(out), pass.delta(in), pass.delta(out)});
+  }
+
+  JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {
+    const JetSlot shifted = program.add({JetStep::below_max, x});
+    const JetSlot powers = program.curve(Curves::index_of<Exponential>, shifted);
+    const JetSlot inverse = program.curve(Curves::index_of<Reciprocal>, program.sum(powers));
+    return program.add({JetStep::multiply, powers, inverse});
   }
 };
 

@@ -150,8 +150,10 @@ def as_inputs(
     return X, shape == (width,)
 
 
-def as_dense_inputs(engine: Engine, X: TableLike, purpose: str) -> tuple[Numbers, bool]:
-    return cast(tuple[Numbers, bool], as_inputs(engine, X, dense_for=purpose))
+def as_dense_inputs(
+    engine: Engine, X: TableLike, purpose: str, name: str = "X"
+) -> tuple[Numbers, bool]:
+    return cast(tuple[Numbers, bool], as_inputs(engine, X, name, dense_for=purpose))
 
 
 def as_vectors(

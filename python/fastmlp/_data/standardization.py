@@ -1,6 +1,6 @@
 """The means and scales of a network with `standardize=True`, from the rows of its first fit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from fastmlp._engine.architecture import Architecture, Node
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.snapshots import Tensors
 from fastmlp._engine.subset import Subset
-from fastmlp._layers import Dense, Embedding
+from fastmlp._layers import Dense
 from fastmlp._losses import Gaussian, Loss, Quantile
 
 _CELLS_AT_ONCE = 2**20
@@ -68,7 +68,6 @@ def measure_scales(
     engine: Engine,
     loss: Loss,
     subsets: Iterable[Subset],
-    more_inputs: Sequence[Numbers] = (),
     gather: Callable[[Any], list[Any]] | None = None,
 ) -> Tensors:
     """New values for the tensors that are yet to be learned.
@@ -77,7 +76,11 @@ def measure_scales(
     """
     architecture, nodes = engine.architecture, _unlearned(engine)
     inputs, targets = _Moments(), _Moments()
+    more_inputs: list[Floats] = []
     for subset in subsets:
+        more_inputs += (
+            [e.points for e in subset.derivatives.equations] if subset.derivatives else []
+        )
         subset.check()
         step = max(_CELLS_AT_ONCE // (architecture.inputs + architecture.outputs), 1)
         for start in range(0, subset.rows, step):
@@ -86,7 +89,7 @@ def measure_scales(
                 inputs.add(np.asarray(block.inputs()), block.row_weights())
             targets.add(block.targets(), block.row_weights())
     usual_weight = inputs.weight / max(sum(map(len, more_inputs)), 1)
-    for points in more_inputs:  # together they count as much as the rows do
+    for points in more_inputs:  # equations' points together count as much as the rows do
         inputs.add(points, np.full(len(points), usual_weight))
     if gather:
         shards, inputs, targets = gather((inputs, targets)), _Moments(), _Moments()
@@ -111,11 +114,8 @@ def measure_scales(
 def _of_inputs(
     architecture: Architecture, moments: _Moments, dtype: np.dtype[Any]
 ) -> tuple[Floats, Floats]:
-    mean, scale, first = moments.mean, moments.scale(dtype), architecture.layers[0]
-    if not isinstance(first, Embedding):
-        return mean, scale
+    mean, scale, widths = moments.mean, moments.scale(dtype), architecture.embedded_widths
     is_code = np.isin(np.arange(architecture.inputs), list(architecture.code_counts))
-    widths = np.where(is_code, first.width, 1)
     return np.where(is_code, 0, mean).repeat(widths), np.where(is_code, 1, scale).repeat(widths)
 
 

@@ -14,6 +14,7 @@ from fastmlp._layers import (
     LAYER_TYPES,
     MAX_NESTING,
     Activation,
+    BatchNorm,
     Dense,
     Dropout,
     Embedding,
@@ -125,6 +126,22 @@ class Architecture:
         """For each input column that holds category codes, how many there are."""
         first = self.layers[0]
         return dict(first.categories) if isinstance(first, Embedding) else {}
+
+    @property
+    def embedded_widths(self) -> list[int]:
+        """For each input column, how many columns an embedding makes of it."""
+        first, codes = self.layers[0], self.code_counts
+        width = first.width if isinstance(first, Embedding) else 1
+        return [width if column in codes else 1 for column in range(self.inputs)]
+
+    @property
+    def noisy_layer(self) -> Layer | None:
+        """The first one that acts otherwise in training than in prediction."""
+        for layer in (node.layer for node in self.nodes):
+            drops = isinstance(layer, Dropout) and layer.rate > 0
+            if drops or (isinstance(layer, BatchNorm) and not layer.frozen):
+                return layer
+        return None
 
     def activating(self, node: Node) -> Node:
         """The layer that activates the node's output before any other dense layer, or itself."""

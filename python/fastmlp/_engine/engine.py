@@ -95,6 +95,12 @@ class Engine:
     def step(self) -> int:
         return self.native.step
 
+    def require_cpu(self, feature: str) -> None:
+        if self.device != "cpu":
+            raise ValueError(
+                f"the CUDA back end cannot run {feature}: move the network with to('cpu')"
+            )
+
     def epochs_with(self, optimizer_kind: str) -> int:
         """The epochs that count for that kind of optimizer: another kind starts afresh."""
         return self.native.epoch if self.native.optimizer_kind == optimizer_kind else 0

@@ -83,6 +83,14 @@ def jacobian(engine: Engine, X: Numbers) -> Floats:
     return out.reshape(len(X), outputs, inputs)
 
 
+def hessian(engine: Engine, X: Numbers) -> Floats:
+    engine.require_cpu("hessian")
+    inputs, outputs = engine.architecture.inputs, engine.architecture.outputs
+    out = _empty(engine, X, outputs * inputs * inputs)
+    call_core(_Query(engine, X), engine.native.hessian, X, out)
+    return out.reshape(len(X), outputs, inputs, inputs)
+
+
 def jacobian_product(engine: Engine, X: Numbers, vectors: Numbers, backward: bool) -> Floats:
     architecture = engine.architecture
     out = _empty(engine, X, architecture.inputs if backward else architecture.outputs)

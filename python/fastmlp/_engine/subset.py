@@ -10,7 +10,15 @@ from fastmlp._base.types import Floats, Indices, Inputs, Numbers, SparseRows
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.errors import Culprit, call_core
 from fastmlp._engine.inference import input_culprit, predict
-from fastmlp._losses import CrossEntropy, CustomLoss, Loss, Quantile
+from fastmlp._engine.terms import (
+    DerivativeTerms,
+    Misfits,
+    equation_term,
+    misfits_term,
+    slope_misfits,
+    value_misfits,
+)
+from fastmlp._losses import CrossEntropy, CustomLoss, Loss, Quantile, SquaredError
 
 
 class Objective(NamedTuple):
@@ -70,6 +78,7 @@ class Subset:
     weights: Numbers | None = None  # for all of the data set's rows
     indices: Indices | None = None  # None for all rows
     is_checked: bool = False
+    derivatives: DerivativeTerms | None = None  # a gradient includes them, and `mean_loss` does not
     _native: "_core.Subset | None" = None
     _inputs: Inputs | None = None
 
@@ -129,7 +138,37 @@ class Subset:
             self._native = engine.subset(
                 self._core_objective(), dataset.staged, self.indices, self.weights, self.is_checked
             )
+            if self.derivatives:
+                shares = self._shares_a_pass_with_slopes()
+                engine.set_terms(self._native, self.native_terms(shares), shares)
         return self._native
+
+    def _shares_a_pass_with_slopes(self) -> bool:
+        """Whether the loss is just what misfits of the values give."""
+        engine, objective = self.engine, self.objective
+        return (
+            bool(self.derivatives and self.derivatives.slopes)
+            and isinstance(objective.loss, SquaredError)
+            and len(set(objective.core_shares())) <= 1
+            and engine.precision == engine.dtype.name
+            and engine.architecture.noisy_layer is None
+        )
+
+    def value_misfits(self) -> Misfits:
+        return value_misfits(self.dataset.y, self.objective.output_scales, self.objective.scale)
+
+    def native_terms(self, with_values: bool = False) -> tuple["_core.Term", ...]:
+        engine, objective, X = self.engine, self.objective, self.dataset.X
+        slopes, equations = self.derivatives or (None, [])
+        terms = [equation_term(equation, objective.unit) for equation in equations]
+        if slopes:
+            assert not isinstance(X, SparseRows)
+            values = [self.value_misfits()] if with_values else []
+            weight = objective.standardized(engine).unit / objective.unit
+            terms.append(
+                misfits_term(X, self.weights, *values, slope_misfits(engine, slopes, weight))
+            )
+        return tuple(terms)
 
     def _repeats(self) -> int:
         """The core wants a target once for each of its quantiles."""

@@ -16,12 +16,13 @@ _LEAST_GAIN = 2.2e-9
 
 class LbfgsSolver(SearchSolver):
     key = "lbfgs"
+    method = "L-BFGS"
 
     def __init__(
         self, trainer: Trainer, data: Subset, optimizer: LBFGS, loss_floor: float = 0.0
     ) -> None:
         """A loss below `loss_floor` counts as that much when a gain is judged."""
-        super().__init__(data, "L-BFGS")
+        super().__init__(data)
         self._optimizer, self._loss_floor = optimizer, loss_floor
         self._search = LbfgsSearch(trainer, self.balanced, optimizer.history_size)
         self._last_loss = math.inf

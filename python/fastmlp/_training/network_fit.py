@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmlp._base.arguments import flag, integer, number
 from fastmlp._base.types import TableLike
+from fastmlp._data.derivatives import Equations, with_derivatives
 from fastmlp._data.preparation import FitData, learn_names
 from fastmlp._data.standardization import lacks_scales, measure_scales
 from fastmlp._data.weights import ClassWeight
@@ -20,15 +21,17 @@ from fastmlp._engine.trainer import StepSettings, Trainer
 from fastmlp._history import History
 from fastmlp._io.atomic import PathLike
 from fastmlp._losses import CustomLoss, Loss, LossLike, resolve_loss
-from fastmlp._optimizers import LBFGS, Adam, Optimizer, StepOptimizer
+from fastmlp._optimizers import LBFGS, Adam, LevenbergMarquardt, Optimizer, StepOptimizer
 from fastmlp._schedules import Schedule
 from fastmlp._stopping import EarlyStopping
 from fastmlp._training.checkpoints import Remember, open_checkpoint
 from fastmlp._training.distributed import ProcessGroup, StopTogether
 from fastmlp._training.lbfgs import LbfgsSolver
+from fastmlp._training.levenberg_marquardt import LevenbergMarquardtSolver
 from fastmlp._training.loop import Fit, Hook, Solver
 from fastmlp._training.progress import ShowProgress
 from fastmlp._training.rates import Rates
+from fastmlp._training.search import SearchSolver
 from fastmlp._training.steps import ChunkSolver, StepSolver
 from fastmlp._training.stopping import Callbacks, KeepBest, StopEarly, Validate
 
@@ -38,6 +41,7 @@ _DEFAULT_OPTIMIZER = Adam()
 _DEFAULT_BATCH_SIZE = 128
 _FULL_BATCH = 2**40
 _DEFAULT_VALIDATION = 0.1
+_NOT_WITH_COMM = "comm does not work with chunks, shuffle='blocks', L-BFGS or Levenberg–Marquardt"
 
 
 @dataclass(slots=True)
@@ -50,6 +54,8 @@ class FitOptions:
     loss: LossLike
     sample_weight: TableLike
     class_weight: ClassWeight
+    jacobian: TableLike
+    equations: Equations
     validation: tuple[TableLike, ...] | float | None
     shuffle: bool | str
     l2: float
@@ -150,7 +156,7 @@ class _NetworkFit:
             fit.remember()
         if group:
             self._end_together(group)
-        if isinstance(solver, LbfgsSolver) and solver.failure:
+        if isinstance(solver, SearchSolver) and solver.failure:
             warnings.warn(solver.failure, RuntimeWarning, stacklevel=4)
         return fit.history
 
@@ -170,14 +176,16 @@ class _NetworkFit:
             data.hold_out(options.validation)
         if options.class_weight is not None:
             data.weigh_classes(options.class_weight)
+        if options.jacobian is not None or options.equations:
+            if y is None or group:
+                raise ValueError("jacobian= and equations= do not work with chunks or comm")
+            data.train = with_derivatives(data.rows, options.jacobian, options.equations)
         return data
 
     def _standardize(self, data: FitData, loss: Loss) -> None:
         engine, group = self.engine, self.group
         if lacks_scales(engine):
-            scales = measure_scales(
-                engine, loss, data.passes(), (), group.gather if group else None
-            )
+            scales = measure_scales(engine, loss, data.passes(), group.gather if group else None)
             self.unscaled = {key: engine.tensors[key].copy() for key in scales}
             self.trainer.write(scales)
         data.standardize_objective()
@@ -185,8 +193,7 @@ class _NetworkFit:
     def _make_solver(self, data: FitData, optimizer: Optimizer) -> Solver:
         options, train = self.options, data.train
         if not isinstance(optimizer, StepOptimizer):
-            assert isinstance(optimizer, LBFGS)
-            return self._make_lbfgs(train, optimizer)
+            return self._make_search(train, optimizer)
         batch_size = _DEFAULT_BATCH_SIZE if options.batch_size is None else options.batch_size
         clip_norm, averaging = options.clip_norm, options.averaging
         settings = StepSettings(
@@ -207,8 +214,9 @@ class _NetworkFit:
             )
         return StepSolver(train, settings)
 
-    def _make_lbfgs(self, train: object, optimizer: LBFGS) -> LbfgsSolver:
+    def _make_search(self, train: object, optimizer: Any) -> Solver:
         options = self.options
+        kind = LbfgsSolver if isinstance(optimizer, LBFGS) else LevenbergMarquardtSolver
         given = {
             "batch_size": options.batch_size not in (None, "full"),
             "shuffle='blocks'": options.shuffle == "blocks",
@@ -218,10 +226,12 @@ class _NetworkFit:
         }
         if name := next(filter(given.get, given), None):
             origin = "" if options.optimizer else ". The network last trained with it"
-            raise ValueError(f"{name} does not apply to L-BFGS, which searches on all rows{origin}")
+            raise ValueError(
+                f"{name} does not apply to {kind.method}, which searches on all rows{origin}"
+            )
         if not isinstance(train, Subset):
-            raise ValueError("L-BFGS needs all rows at once, not chunks")
-        return LbfgsSolver(self.trainer, train, optimizer)
+            raise ValueError(f"{kind.method} needs all rows at once, not chunks")
+        return kind(self.trainer, train, optimizer)
 
     def _make_hooks(self, data: FitData, owner: Any) -> list[Hook]:
         options, group = self.options, self.group
@@ -247,7 +257,7 @@ class _NetworkFit:
     def _agree_on_options(self, group: ProcessGroup, streams: bool) -> None:
         options, architecture, stopping = self.options, self.engine.architecture, self.stopping
         if streams or options.shuffle == "blocks":
-            raise ValueError("comm does not work with chunks, shuffle='blocks' or L-BFGS")
+            raise ValueError(_NOT_WITH_COMM)
         names = ("epochs", "batch_size", "l2", "clip_norm", "averaging", "schedule", "resume")
         validation = options.validation
         group.agree(
@@ -267,8 +277,8 @@ class _NetworkFit:
         X: TableLike,
         y: TableLike,
     ) -> None:
-        if isinstance(optimizer, LBFGS):
-            raise ValueError("comm does not work with chunks, shuffle='blocks' or L-BFGS")
+        if not isinstance(optimizer, StepOptimizer):
+            raise ValueError(_NOT_WITH_COMM)
         loss = objective.loss
         group.agree(
             {"optimizer": optimizer, "loss": loss.name if isinstance(loss, CustomLoss) else loss}
@@ -283,7 +293,7 @@ class _NetworkFit:
             group.follow_rank_0(self.trainer)
 
 
-_OPTIMIZERS = (StepOptimizer, LBFGS)
+_OPTIMIZERS = (StepOptimizer, LBFGS, LevenbergMarquardt)
 
 
 def _as_early_stopping(value: EarlyStopping | bool | int) -> EarlyStopping | None:

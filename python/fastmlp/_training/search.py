@@ -1,23 +1,20 @@
 """What the solvers that search on all rows at once share."""
 
 from fastmlp._engine.subset import Subset
-from fastmlp._layers import BatchNorm, Dropout
 from fastmlp._training.loop import Solver
 
 
 class SearchSolver(Solver):
     """An epoch is one iteration. If it stops short of a solution, `failure` says why."""
 
+    method: str  # its name in messages
     failure: str | None = None
 
-    def __init__(self, data: Subset, method: str) -> None:
-        for node in data.engine.architecture.nodes:
-            layer = node.layer
-            noisy = isinstance(layer, Dropout) and layer.rate > 0
-            if noisy or (isinstance(layer, BatchNorm) and not layer.frozen):
-                raise ValueError(
-                    f"{method} needs a loss that stays put, so it cannot train {layer}"
-                )
+    def __init__(self, data: Subset) -> None:
+        if layer := data.engine.architecture.noisy_layer:
+            raise ValueError(
+                f"{self.method} needs a loss that stays put, so it cannot train {layer}"
+            )
         data.check()
         self.data = self.balanced = data  # a search compares the values of what it minimises
         if len(set(data.objective.output_scales)) > 1:

@@ -22,6 +22,8 @@ def judge_standstill(data: Subset, is_stuck: bool = False) -> tuple[str, str | N
             "L-BFGS found no lower loss along the gradient that the loss function returns, and "
             "finite differences of its value disagree with that gradient. Check its sign and scale"
         )
+    if data.derivatives:  # the rows alone, often those of a boundary, do not tell
+        return "converged", None
     explained = _explained(few)
     if explained < 10 * _NOTHING and data.rows > few.rows:  # a rare class needs a closer look
         architecture = data.engine.architecture

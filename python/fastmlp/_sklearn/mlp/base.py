@@ -21,7 +21,7 @@ from fastmlp._engine.engine import Engine
 from fastmlp._engine.errors import DivergenceError
 from fastmlp._engine.subset import Objective, Subset
 from fastmlp._engine.trainer import StepSettings, Trainer
-from fastmlp._optimizers import LBFGS, Optimizer
+from fastmlp._optimizers import LBFGS, LevenbergMarquardt, Optimizer
 from fastmlp._sklearn.fitting import OneFitAtATime, keeps_state_on_error
 from fastmlp._sklearn.mlp.hooks import RecordEpoch, ScoreValidation, StopWithoutGain
 from fastmlp._sklearn.mlp.input import InputReader, Validation
@@ -29,7 +29,9 @@ from fastmlp._sklearn.mlp.pacing import Pacing
 from fastmlp._sklearn.mlp.settings import ParameterError
 from fastmlp._sklearn.targets import as_sample_weight
 from fastmlp._training.lbfgs import LbfgsSolver
+from fastmlp._training.levenberg_marquardt import LevenbergMarquardtSolver
 from fastmlp._training.loop import Fit, Hook, Solver
+from fastmlp._training.search import SearchSolver
 from fastmlp._training.standstill import judge_standstill
 from fastmlp._training.steps import StepSolver
 from fastmlp._training.stopping import KeepBest
@@ -48,8 +50,10 @@ class _Prepared(NamedTuple):
 
 
 def has_step_solver(estimator: "BaseMLP") -> bool:
-    if estimator.solver == "lbfgs":
-        raise AttributeError("partial_fit needs the solver 'adam' or 'sgd', got 'lbfgs'")
+    if estimator._searches:
+        raise AttributeError(
+            f"partial_fit needs the solver 'adam' or 'sgd', got {estimator.solver!r}"
+        )
     return True
 
 
@@ -157,7 +161,7 @@ class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[
             hooks.append(ScoreValidation(self, validation, scorer))
         if self.early_stopping:
             hooks.append(KeepBest())
-        if self.early_stopping or self.solver != "lbfgs":
+        if self.early_stopping or not self._searches:
             hooks.append(StopWithoutGain(self))
         return hooks
 
@@ -170,6 +174,9 @@ class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[
         if self.solver == "lbfgs":
             optimizer = LBFGS(tolerance=self.tol, max_evaluations=min(self.max_fun, 2**62))
             solver = LbfgsSolver(trainer, train, optimizer, loss_floor=1.0)
+        elif self.solver == "lm":
+            optimizer, trainer.engine.record.fit = LevenbergMarquardt(tolerance=self.tol), None
+            solver = LevenbergMarquardtSolver(trainer, train, optimizer)
         else:
             if self.batch_size != "auto" and int(self.batch_size) > train.rows:
                 message = f"batch_size={self.batch_size} is clipped to the {train.rows} rows"
@@ -186,7 +193,7 @@ class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[
                 f"Maximum iterations ({self.n_iter_}) reached before the {self.solver} solver "
                 f"converged. Raise {self.stop_reason_}, or scale the data"
             )
-        if isinstance(solver, LbfgsSolver) and reason != "early_stopping":
+        if isinstance(solver, SearchSolver) and reason != "early_stopping":
             return solver.failure
         verdict, warning = judge_standstill(train)
         self.stop_reason_ = verdict if warning else reason

@@ -7,8 +7,9 @@ hidden_layer_sizes : int or tuple of int, default=(100,)
     The width of each hidden layer.
 activation : str, default="relu"
     What follows each hidden layer: "identity", "logistic", or any that `Dense` takes.
-solver : {"adam", "sgd", "lbfgs"}, default="adam"
-    The optimizer. "lbfgs" works on all rows at once, and suits small data.
+solver : {"adam", "sgd", "lbfgs", "lm"}, default="adam"
+    The optimizer. "lbfgs" works on all rows at once, and suits small data. So does "lm",
+    Levenberg–Marquardt, which is for a regressor's squared error and small networks.
 alpha : float, default=0.0001
     Adds alpha/2 · Σ weight², over the rows of a batch, to the loss.
 batch_size : int or "auto", default="auto"
@@ -21,13 +22,14 @@ learning_rate_init : float, default=0.001
 power_t : float, default=0.5
     The exponent of "invscaling".
 max_iter : int, default=200
-    The most epochs or, for L-BFGS, iterations.
+    The most epochs or, for "lbfgs" and "lm", iterations.
 shuffle : bool, default=True
     Takes the rows in a new order in each epoch.
 random_state : int or RandomState, optional
     Decides the first weights, the validation rows, the shuffles and dropout.
 tol : float, default=1e-4
-    The least gain that counts. L-BFGS stops when no entry of the gradient is larger.
+    The least gain that counts. L-BFGS stops when no entry of the gradient is larger, and
+    "lm" when five iterations together remove less than this fraction of the loss.
 verbose : bool, default=False
     Prints each epoch's loss.
 warm_start : bool, default=False

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class Settings:
     stopping_metric: Any = "loss"
     device: str = "cpu"
     precision: str | None = None
+    _solvers: ClassVar[tuple[str, ...]] = ("adam", "sgd", "lbfgs")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"precision": None} | state)  # type: ignore[misc]  # 0.1.0 had none
@@ -57,7 +58,7 @@ class Settings:
     def _check_settings(self) -> None:
         self._hidden_widths()
         activation_name("activation", self.activation)
-        choice("solver", self.solver, ("adam", "sgd", "lbfgs"))
+        choice("solver", self.solver, self._solvers)
         choice("learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive"))
         if self.precision is not None:
             choice("precision, unless None,", self.precision, ("float32", "bfloat16"))
@@ -76,8 +77,13 @@ class Settings:
             integer("batch_size, unless 'auto',", self.batch_size)
         if self.n_iter_no_change != math.inf:
             integer("n_iter_no_change, unless infinite,", self.n_iter_no_change)
-        if self.solver == "lbfgs" and self.dropout:
-            raise ValueError("dropout needs the solver 'adam' or 'sgd', got 'lbfgs'")
+        if self._searches and self.dropout:
+            raise ValueError(f"dropout needs the solver 'adam' or 'sgd', got {self.solver!r}")
+
+    @property
+    def _searches(self) -> bool:
+        """Whether the solver works on all rows at once."""
+        return self.solver in ("lbfgs", "lm")
 
     def _hidden_widths(self) -> list[int]:
         sizes = self.hidden_layer_sizes

@@ -1,0 +1,13 @@
+// The kernels of jets and of normal equations. It is compiled once per instruction set.
+#include "backend/cpu/derivative_kernels.hpp"
+#include "backend/cpu/kernels/jets.hpp"
+#include "backend/cpu/kernels/panels.hpp"
+
+namespace fastmlp::FASTMLP_ISA {
+
+extern constinit const DerivativeKernels derivative_table{
+    {forward_jets<float>, backward_jets<float>, hessian_row<float>},
+    {forward_jets<double>, backward_jets<double>, hessian_row<double>},
+    {transpose_to_panel, add_product, add_columns, add_rows, factor_tile, solve_tile}};
+
+}  // namespace fastmlp::FASTMLP_ISA

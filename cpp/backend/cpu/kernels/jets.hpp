@@ -1,0 +1,98 @@
+// Takes a block of jets through all steps, and back.
+#pragma once
+
+#include "backend/cpu/kernels/jet_steps.hpp"
+
+namespace fastmlp::FASTMLP_ISA {
+
+template <class T>
+void forward_step(const JetWork<T>& work, JetStep::Kind kind) {
+  switch (kind) {
+    case JetStep::dense:
+      return work.dense_forward();
+    case JetStep::curve:
+      return work.curve_forward();
+    case JetStep::affine:
+    case JetStep::standardize:
+      return work.scale_forward();
+    case JetStep::add:
+      return work.add_forward();
+    case JetStep::multiply:
+      return work.multiply_forward();
+    case JetStep::sum:
+      return work.sum_forward();
+    case JetStep::centre:
+    case JetStep::below_max:
+      return work.shift_forward();
+    case JetStep::look_up:
+      return work.look_up_forward();
+  }
+}
+
+template <class T>
+void backward_step(const JetWork<T>& work, JetStep::Kind kind, Index live_channels) {
+  switch (kind) {
+    case JetStep::dense:
+      return work.dense_backward();
+    case JetStep::curve:
+      return work.curve_backward(live_channels);
+    case JetStep::affine:
+    case JetStep::standardize:
+      return work.scale_backward();
+    case JetStep::add:
+    case JetStep::below_max:
+      return work.add_backward();
+    case JetStep::multiply:
+      return work.multiply_backward(live_channels);
+    case JetStep::sum:
+      return work.sum_backward();
+    case JetStep::centre:
+      return work.centre_backward();
+    case JetStep::look_up:  // a code has no derivative
+      return;
+  }
+}
+
+template <class T>
+void forward_jets(const JetBlock<T>& block, Range channels) {
+  Index settled = block.settled_steps;
+  for (const JetStep& step : block.steps)
+    forward_step<T>({block, step, settled-- > 0 ? Range{0, 1} : channels}, step.kind);
+}
+
+template <class T>
+void backward_jets(const JetBlock<T>& block, const JetGoal<T>& goal) {
+  const auto count = static_cast<Index>(block.steps.size());
+  Index first = 0;
+  while (!goal.reaches_input && first < count && !block.steps[first].factor.learns()) ++first;
+
+  for (const JetStep& step : block.steps) {
+    if (step.adds_to_adjoint()) JetWork<T>(block, step, goal.channels).clear_input_adjoints();
+  }
+  for (Index i = count - 1; i >= first; --i) {
+    const JetStep& step = block.steps[i];
+    if (step.factor.learns() && (goal.gradient || goal.jacobian)) {
+      const JetWork<T> work(block, step, {0, goal.live_channels});
+      step.kind == JetStep::dense    ? work.dense_parameters(goal)
+      : step.kind == JetStep::affine ? work.affine_parameters(goal)
+                                     : work.look_up_parameters(goal);
+    }
+    if (i > first || goal.reaches_input)
+      backward_step<T>({block, step, goal.channels}, step.kind, goal.live_channels);
+  }
+}
+
+template <class T>
+void hessian_row(const JetBlock<T>& block, Index last, T* rows) {
+  __builtin_memset(rows, 0, last * block.points * sizeof(T));
+  for (const JetStep& step : block.steps) {
+    const JetWork<T> work(block, step, {});
+    for (Index done = 0; done < last && step.bends(); done += kRowVectors) {
+      with_constant<kRowVectors>(min(last - done, kRowVectors), [&](auto count) {
+        work.template add_bends<count>(last, 1 + done, rows + done * block.points);
+      });
+    }
+  }
+}
+
+}  // namespace fastmlp::FASTMLP_ISA

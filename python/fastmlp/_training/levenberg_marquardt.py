@@ -1,0 +1,61 @@
+"""The solver for Levenberg–Marquardt."""
+
+import math
+from typing import Any
+
+from fastmlp._engine.damped import DampedSearch
+from fastmlp._engine.subset import Subset
+from fastmlp._engine.trainer import Trainer
+from fastmlp._losses import SquaredError
+from fastmlp._optimizers import LevenbergMarquardt
+from fastmlp._training.loop import Fit
+from fastmlp._training.patience import Patience
+from fastmlp._training.search import SearchSolver
+from fastmlp._training.standstill import judge_standstill
+
+# One iteration's gain may be small only because its damping is still high.
+_PATIENCE = 5
+
+
+class LevenbergMarquardtSolver(SearchSolver):
+    key = "levenberg_marquardt"
+    method = "Levenberg–Marquardt"
+
+    def __init__(self, trainer: Trainer, data: Subset, optimizer: LevenbergMarquardt) -> None:
+        engine = trainer.engine
+        engine.require_cpu(self.method)
+        if not isinstance(loss := data.objective.loss, SquaredError):
+            raise ValueError(
+                f"{self.method} minimises a sum of squares, so it needs loss='squared_error', got "
+                f"'{loss.name}'. L-BFGS takes any loss"
+            )
+        if engine.precision == "bfloat16":
+            raise ValueError(f"{self.method} needs more digits than precision='bfloat16' has")
+        super().__init__(data)
+        self._optimizer, self._patience = optimizer, Patience()
+        self._search = DampedSearch(trainer, self.balanced, optimizer.damping)
+        self._stop_reason: str | None = None
+        # Like Adam's moments, the damping goes on from one call to the next.
+        last = engine.record.fit.values if engine.record.fit else {}
+        if engine.record.optimizer == optimizer and not last.get(f"{self.key}.stop_reason"):
+            self._search.damping = last.get(f"{self.key}.damping", 0.0)
+
+    def train(self, fit: Fit) -> list[float]:
+        moved, loss = self._search.iterate()
+        self._patience.observe(loss, self._optimizer.tolerance * loss)
+        if not moved or self._patience.waited >= _PATIENCE:
+            self._stop_reason, self.failure = judge_standstill(self.data)
+        fit.history.stop_reason = self._stop_reason
+        return [self.in_callers_units(loss)]
+
+    def state(self) -> dict[str, Any]:
+        if not 0 < self._search.damping < math.inf:
+            return {}
+        own = {"damping": self._search.damping, "stop_reason": self._stop_reason}
+        return own | self._patience.state() | {"optimizer": repr(self._optimizer)}
+
+    def resume(self, fit: Fit, state: dict[str, Any]) -> None:
+        if state["optimizer"] == repr(self._optimizer):
+            self._patience.resume(state)
+            self._search.damping = state["damping"]
+            fit.history.stop_reason = self._stop_reason = state["stop_reason"]
