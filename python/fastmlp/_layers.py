@@ -107,6 +107,8 @@ class Dense(Layer):
         How W is drawn: "he_uniform", "he_normal", "glorot_uniform", "glorot_normal",
         "lecun_normal", "orthogonal", "sine" or "zeros". By default, He before ReLU and its kin,
         "sine" for a first sine layer, and otherwise Glorot.
+    bias : bool, default=True
+        If false, b is zero and does not learn.
     frozen : bool, default=False
         Keeps the layer from learning.
 
@@ -121,6 +123,7 @@ class Dense(Layer):
     activation: str = "linear"
     _: KW_ONLY
     init: str | None = None
+    bias: bool = True
     frozen: bool = False
     kind = "dense"
 
@@ -130,6 +133,7 @@ class Dense(Layer):
             units=integer("units", self.units, most=MAX_WIDTH),
             activation=activation_name("activation", self.activation),
             init=None if self.init is None else choice("init", self.init, INITIALISERS),
+            bias=flag("bias", self.bias),
             frozen=flag("frozen", self.frozen),
         )
 
@@ -137,12 +141,20 @@ class Dense(Layer):
         return self.units
 
     def tensors(self, inputs: int) -> dict[str, Tensor]:
-        return {"weight": Tensor((inputs, self.units)), "bias": Tensor((self.units,))}
+        bias = Tensor((self.units,), "learned" if self.bias else "constant")
+        return {"weight": Tensor((inputs, self.units)), "bias": bias}
+
+    def core_settings(self, inputs: int) -> dict[str, list[float]]:
+        return {} if self.bias else {"fixed_bias": [1]}
+
+    def describe(self) -> dict[str, Any]:
+        """Without `bias` where it has one, so that earlier releases can read it."""
+        return {k: v for k, v in super().describe().items() if k != "bias" or not v}
 
     def draw(self, tensors: Mapping[str, Floats], site: Site) -> None:
         init = self.init or default_initialiser(site.activation, site.is_first_dense)
         tensors["weight"][...] = INITIALISERS[init](site.random, len(tensors["weight"]), self.units)
-        if init == "sine":  # without phases, the network would start out odd
+        if init == "sine" and self.bias:  # without phases, the network would start out odd
             tensors["bias"][:] = site.random.uniform(-np.pi, np.pi, self.units)
 
     def output_activation(self) -> str:

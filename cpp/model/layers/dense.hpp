@@ -16,7 +16,7 @@ class DenseLayer final : public Layer<T> {
       : Layer<T>(site),
         weight_(site.parameters.add(site.index, "weight", Tensor::weight, in.value.cols,
                                     out.value.cols)),
-        bias_(site.parameters.add(site.index, "bias", Tensor::offset, 1, out.value.cols)),
+        bias_(site.parameters.add(site.index, "bias", bias_role(site.spec), 1, out.value.cols)),
         precision_(min(weight_.rows, weight_.cols) >= kLeastRoundedSide ? site.precision
                                                                         : Precision::full) {}
 
@@ -104,6 +104,10 @@ class DenseLayer final : public Layer<T> {
   }
 
  private:
+  static Tensor::Role bias_role(const LayerSpec& spec) {
+    return spec.settings.values.contains("fixed_bias") ? Tensor::statistic : Tensor::offset;
+  }
+
   Gemm<T> product(const Pass<T>& pass, const Activation<T>& activation) const {
     return {.a = pass.value(in),
             .b = weight_.in(pass.parameters),
