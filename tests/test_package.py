@@ -136,6 +136,8 @@ def test_a_public_name_has_a_full_docstring(name):
 @pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in (PUBLIC[name].__doc__ or "")])
 def test_a_docstrings_example(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if name.endswith("_torch"):
+        pytest.importorskip("torch")
     text, names = inspect.getdoc(PUBLIC[name]), {"np": np, "fm": fm}
     example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

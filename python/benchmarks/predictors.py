@@ -17,8 +17,7 @@ from onnxruntime import quantization
 from trainers import jax_predict, sklearn_can_run, sklearn_model, torch_model
 from workload import Array, Workload
 
-from fastmlp._io.onnx import export
-from fastmlp._network import engine_of
+from fastmlp._io.onnx.writer import write_onnx
 
 logging.disable(logging.WARNING)  # the quantiser advises steps that these graphs do not need
 
@@ -64,7 +63,9 @@ def onnx_model(work: Workload, calibration: Array | None = None, form: str = "QD
     """With `calibration`, in static int8 with a scale for each unit."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "net.onnx")
-        export(engine_of(work.network()), path, checks_inputs=False)
+        model = work.network()._for_export()
+        unguarded = model.outputs["Y"].arguments[0]  # so that a runtime is timed at its best
+        write_onnx(replace(model, outputs={"Y": unguarded}), path)
         if calibration is not None:
             quantization.quantize_static(
                 path,

@@ -1,7 +1,7 @@
 """The public face of a model for serving."""
 
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,16 +13,20 @@ from fastmlp._data.frames import text_names
 from fastmlp._engine.engine import Engine
 from fastmlp._engine.packed import PRECISIONS, MeasuredError, PackedModel, pack
 from fastmlp._io.atomic import PathLike
+from fastmlp._io.exporting import Exporting
 from fastmlp._io.files import write
 from fastmlp._io.predictor_state import as_packed, packed_as_state
 from fastmlp._io.state import State
 from fastmlp._layers import Layer
 from fastmlp._network import Network, engine_of, predict_table
 
+if TYPE_CHECKING:
+    from fastmlp._io.graph.model import Model
+
 _MOST_QUIET_ERROR = 0.1  # relative to the deviation of the outputs
 
 
-class Predictor(PickledByPublicName):
+class Predictor(Exporting, PickledByPublicName):
     """An immutable copy of a network for serving on a CPU, which any number of threads may share.
 
     Dropout is left out, batch norms are folded into dense layers, and weights are rounded and
@@ -156,6 +160,11 @@ class Predictor(PickledByPublicName):
             A regular file, which keeps its owner and permissions, or a new one.
         """
         write(path, packed_as_state(self._model))
+
+    def _for_export(self) -> "Model":
+        from fastmlp._io.graph.model import describe_network
+
+        return describe_network(self._model.engine, self._model.quantised)
 
     def __repr__(self) -> str:
         return f"<Predictor {self._model.engine.architecture.sizes}, {self.precision}>"

@@ -23,6 +23,7 @@ from fastmlp._engine.subset import Objective, Subset
 from fastmlp._engine.trainer import StepSettings, Trainer
 from fastmlp._optimizers import LBFGS, LevenbergMarquardt, Optimizer
 from fastmlp._sklearn.fitting import OneFitAtATime, keeps_state_on_error
+from fastmlp._sklearn.mlp.exporting import MLPExporting
 from fastmlp._sklearn.mlp.hooks import RecordEpoch, ScoreValidation, StopWithoutGain
 from fastmlp._sklearn.mlp.input import InputReader, Validation
 from fastmlp._sklearn.mlp.pacing import Pacing
@@ -57,7 +58,7 @@ def has_step_solver(estimator: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[misc]
+class BaseMLP(MLPExporting, InputReader, PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     _prepared: _Prepared | None = None
     _pacing: Pacing
     loss_curve_: list[float]

@@ -31,6 +31,7 @@ from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
 from fastmlp._sklearn.tabular.explanation.background import made_up_background
 from fastmlp._sklearn.tabular.explanation.explaining import Background, Explaining
+from fastmlp._sklearn.tabular.export.methods import TabularExporting
 from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.rows import Part, Rows, prepare_rows, read_groups
 from fastmlp._sklearn.tabular.training import Training, key_that_matters
@@ -51,7 +52,7 @@ _DESCRIBED = (
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseTabular(Explaining, PickledByPublicName, BaseEstimator):  # type: ignore[misc]
+class BaseTabular(Explaining, TabularExporting, PickledByPublicName, BaseEstimator):  # type: ignore[misc]
     effort: float = 1.0
     time_limit: float | None = None
     compact: bool = True

@@ -16,6 +16,7 @@ from fastmlp._sklearn.tabular.docstrings import with_common_docs
 from fastmlp._sklearn.tabular.ensemble.bagging import Trained
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
+from fastmlp._sklearn.tabular.export.methods import IntervalExporting
 from fastmlp._sklearn.tabular.grouping.keys import Key
 from fastmlp._sklearn.tabular.regression.blanks import blank_variances, seldom_blank
 from fastmlp._sklearn.tabular.regression.fitted import FittedTargets
@@ -30,7 +31,7 @@ from fastmlp._sklearn.targets import as_targets
 
 @with_common_docs
 @dataclass(kw_only=True, eq=False, repr=False)
-class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
+class TabularRegressor(RegressorMixin, IntervalExporting, BaseTabular):  # type: ignore[misc]
     """Predictions, quantiles and intervals from a raw table, with nothing to scale, encode or tune.
 
     Parameters

@@ -13,7 +13,7 @@ import numpy as np
 # Stands for a cell that cannot be read. Infinity is refused too, so one check finds both.
 UNREADABLE = math.inf
 
-_MISSING_MARKERS = {
+MISSING_MARKERS = {
     *("", "?", "-", "--", ".", "–", "—", "na", "n/a", "n.a.", "#n/a", "<na>", "\\n"),
     *("nan", "nat", "null", "none", "missing", "unknown"),
 }
@@ -36,7 +36,7 @@ def is_null(cell: Any) -> bool:
 
 def is_missing(cell: Any) -> bool:
     """Null, or text that marks a gap among numbers or dates."""
-    return cell.strip().lower() in _MISSING_MARKERS if isinstance(cell, str) else is_null(cell)
+    return cell.strip().lower() in MISSING_MARKERS if isinstance(cell, str) else is_null(cell)
 
 
 def as_number(cell: Any) -> float:

@@ -9,10 +9,10 @@ import numpy as np
 from fastmlp._base.types import Floats, Indices
 from fastmlp._sklearn.tabular.grouping.partitions import by_value, sums_by
 
-_STEPS_IN_A_BIN = 1024  # so that a number is mostly recognised after rounding to float32
+STEPS_IN_A_BIN = 1024  # so that a number is mostly recognised after rounding to float32
 _MIN_CORRELATION = 0.05  # between the residuals of two rows of one entity
-_MODULUS = 2**31 - 1
-_FACTORS = np.array([pow(48271, 100 * i, _MODULUS) for i in range(1, 9)])
+MODULUS = 2**31 - 1
+FACTORS = np.array([pow(48271, 100 * i, MODULUS) for i in range(1, 9)])
 
 
 class VarianceComponents(NamedTuple):
@@ -51,8 +51,8 @@ class VarianceComponents(NamedTuple):
 
 def fingerprints(X: Floats, features: list[int]) -> Indices:
     """A 31-bit hash of each row's key."""
-    steps = np.rint(X.take(features, axis=1) * _STEPS_IN_A_BIN).astype(np.int64)
-    return np.asarray(steps @ _FACTORS[: len(features)] % _MODULUS)
+    steps = np.rint(X.take(features, axis=1) * STEPS_IN_A_BIN).astype(np.int64)
+    return np.asarray(steps @ FACTORS[: len(features)] % MODULUS)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class EntityEffects:
 
     @cached_property
     def _padded(self) -> Indices:
-        return np.concatenate([self.fingerprints, [_MODULUS]])
+        return np.concatenate([self.fingerprints, [MODULUS]])
 
     def find(self, X: Floats) -> tuple[Indices, Indices]:
         """The rows that are of known entities, and those entities."""

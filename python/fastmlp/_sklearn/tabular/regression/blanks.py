@@ -11,9 +11,13 @@ _MIN_BLANK_ROWS = 20  # for the networks to have learned what a blank means
 _DRAWS = 16
 
 
+def blank_codes(features: list[Feature]) -> list[int]:
+    """Those of missing numbers, and of categories that were rare or absent in training."""
+    return [0 if feature.categories else -1 for feature in features]
+
+
 def _blanks(X: Floats, features: list[Feature]) -> Numbers:
-    """Missing numbers, and categories that were rare or absent in training."""
-    return np.asarray(np.equal(X, [0 if feature.categories else -1 for feature in features]))
+    return np.asarray(np.equal(X, blank_codes(features)))
 
 
 def seldom_blank(X: Floats, features: list[Feature]) -> list[int]:
@@ -34,13 +38,17 @@ def blank_variances(
     is_blank = _blanks(X, features) & np.isin(np.arange(len(features)), seldom)
     if not len(rows := np.flatnonzero(is_blank.any(axis=1))):
         return variances
-    # A Latin hypercube over the knots, which are quantiles, and over the categories.
+    for fill in blank_fills(features):
+        variances[rows] += (outputs(np.where(is_blank[rows], fill, X[rows])) - z[rows]) ** 2
+    return variances / _DRAWS
+
+
+def blank_fills(features: list[Feature]) -> Floats:
+    """A Latin hypercube over the knots, which are quantiles, and over the categories."""
     steps = np.tile((np.arange(_DRAWS) + 0.5) / _DRAWS, (len(features), 1))
     fractions = np.random.default_rng(0).permuted(steps, axis=1).T
     sizes = np.array([feature.size for feature in features])
     fills = np.where(
         sizes < 0, 1 + np.floor(fractions * (-sizes - 1)), 0.5 + fractions * (sizes - 1)
     )
-    for fill in fills.astype(np.float32):
-        variances[rows] += (outputs(np.where(is_blank[rows], fill, X[rows])) - z[rows]) ** 2
-    return variances / _DRAWS
+    return np.asarray(fills, np.float32)

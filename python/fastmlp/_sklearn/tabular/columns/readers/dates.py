@@ -23,7 +23,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _MAX_FORMATS = 8  # tried on a whole column, before the cells that are left are read one by one
 
 
-def _views(
+def date_views(
     seconds: Any, floor: Callable[[Any], Any] = lambda number: number // 1
 ) -> tuple[Any, ...]:
     """Of one date or of an array, for which `np.floor` is several times faster than `%`."""
@@ -87,7 +87,7 @@ class DateColumn(Column):
         return seconds_of(cell, self._zone) if is_date else UNREADABLE
 
     def parse(self, cell: Any) -> tuple[float, ...]:
-        return _views(self._seconds_of(cell))
+        return date_views(self._seconds_of(cell))
 
     def parse_all(self, cells: list[Any]) -> Floats:
         seconds = self._read_formats(cells)
@@ -118,7 +118,7 @@ class DateColumn(Column):
 
     def _with_views(self, seconds: Floats) -> Floats:
         with np.errstate(invalid="ignore"):  # for those that are unreadable
-            return np.array(_views(seconds, np.floor)).T
+            return np.array(date_views(seconds, np.floor)).T
 
     def read(self, raw: RawColumn) -> Floats:
         if raw.values.dtype.kind != "M":

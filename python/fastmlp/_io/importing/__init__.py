@@ -1,0 +1,1 @@
+"""From the steps that another library takes to our layers."""

@@ -1,0 +1,1 @@
+"""ONNX files, out and in."""

@@ -1,0 +1,1 @@
+"""PyTorch modules, out and in."""
