@@ -4,6 +4,7 @@ import gzip
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def code_in(page):
-    fence = "python(?: gpu)?" if DEVICE == "cuda" else "python"
+    has = {"gpu": DEVICE == "cuda", "torch": find_spec("torch")}
+    fence = f"python(?:{'|'.join(f' {name}' for name in has if has[name])})?"
     return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.S | re.M))
 
 

@@ -69,6 +69,19 @@ def test_a_network_without_weights(assert_same, tmp_path):
     assert_same(fm.Network.from_layers(1, [fm.Dropout(0.5)]), tmp_path)
 
 
+@pytest.mark.parametrize("how", ["to_onnx", "to_c"])
+def test_rounding_alone_refuses_no_export(how, tmp_path):
+    rare, chaotic = (
+        fm.Network([4, 8, 1], output="sigmoid", seed=0),
+        fm.Network([4, *[32] * 9], "sine", seed=0),
+    )
+    rare.biases[1][:] = -25
+    chaotic.weights = [6 * weight for weight in chaotic.weights]
+    for net, path in [(rare, tmp_path / "rare"), (chaotic, tmp_path / "chaotic")]:
+        getattr(net, how)(path)
+        assert path.stat().st_size > 4 * net.n_parameters
+
+
 def run_in(form, model, folder, X):
     if form == "c":
         return in_c(model, folder / "net.h", X)["Y"]

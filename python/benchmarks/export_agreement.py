@@ -54,11 +54,7 @@ def exported_answers(model: Any, X: pd.DataFrame, folder: Path) -> list[dict[str
 def compare(task: Task, model: Any, table: Table) -> None:
     X = spoiled(model, task.X_test[:1000])
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            answers = exported_answers(model, X, Path(folder))
-        except ValueError as error:
-            table.row(task.name, str(error).partition(": only")[0], "", "")
-            return
+        answers = exported_answers(model, X, Path(folder))
     if task.classifies:
         expected, unit = {"probabilities": model.predict_proba(X)}, 1.0
         labels = [answers[0]["label"], model.classes_[answers[1]["label"][:, 0].astype(int)]]
@@ -83,5 +79,11 @@ if __name__ == "__main__":
     table = Table("Largest differences", ["Table", "ONNX Runtime", "C", "Other labels"])
     for task in read_tasks(arguments.folder):
         kind = fm.TabularClassifier if task.classifies else fm.TabularRegressor
-        model = kind(effort=arguments.effort, random_state=0)
-        compare(task, model.fit(task.X[: arguments.rows], task.y[: arguments.rows]), table)
+        model, rows = kind(effort=arguments.effort, random_state=0), slice(arguments.rows)
+        try:
+            compare(task, model.fit(task.X[rows], task.y[rows]), table)
+        except ValueError as error:
+            if not (spelled := [name for name in task.X if f"{name!r} (" in str(error)]):
+                raise
+            model.set_params(categorical_features=spelled).fit(task.X[rows], task.y[rows])
+            compare(task._replace(name=f"{task.name}, with {spelled} as categories"), model, table)

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
@@ -68,5 +69,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")  # emlearn's, of its own deprecations
     table = Table("One row", ["Network", "Header", "`net.predict`", "emlearn", "int8 header"])
     for sizes in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):  # where emlearn builds
             compare(sizes, Path(folder), table)

@@ -33,10 +33,16 @@ def _is_text(variable: Any) -> bool:
     return _element(variable) == element_type("text")
 
 
+def _dtype(operator: Any) -> str:
+    """That of the results, which skl2onnx takes from the first input."""
+    return "float64" if _element(operator.inputs[0]) == element_type("float64") else "float32"
+
+
 def _model(operator: Any) -> Model:
-    """In the type of the numbers that it is given."""
-    is_double = any(_element(x) == element_type("float64") for x in operator.inputs)
-    model: Model = operator.raw_operator._for_export("float64" if is_double else "float32")
+    """A table's columns go in as doubles, which hold long codes and dates too."""
+    estimator = operator.raw_operator
+    is_table = hasattr(estimator, "column_kinds_")
+    model: Model = estimator._for_export("float64" if is_table else _dtype(operator))
     return model
 
 
@@ -52,7 +58,7 @@ def _set_shapes(operator: Any) -> None:
 
     model, rows = _model(operator), operator.inputs[0].get_first_dimension()
     for variable, (name, value) in zip(operator.outputs, model.outputs.items(), strict=True):
-        dtype = label_type(_classes(model)) if name == "label" else value.dtype
+        dtype = label_type(_classes(model)) if name == "label" else _dtype(operator)
         ((_, example),) = guess_data_type(np.empty((1, 1), str if dtype == np.object_ else dtype))
         is_flat = name == "label" and name in model.flat
         variable.type = type(example)([rows] if is_flat else [rows, value.width])
@@ -65,6 +71,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if model.is_table and g.opset < (least := text.OPSET if model.texts.width else 12):
         raise ValueError(f"{model.title} needs a target_opset of {least} or more, got {g.opset}")
     results = add_model(g, model, _inputs(g, model, operator.inputs), _classes(model))
+    results[-1] = g.cast(results[-1], _dtype(operator))
     if "prediction" in model.flat:
         results = [g.reshape(results[0], -1, 1)]
     for name, cells in g.constants.items():
@@ -81,7 +88,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 def _inputs(g: Nodes, model: Model, variables: list[Any]) -> list[str]:
     """What `add_model` takes, from one matrix or from a frame's columns."""
     named = {variable.raw_name: variable for variable in variables}
-    if len(variables) > 1 and model.columns and all(c.name in named for c in model.columns):
+    if len(variables) > 1 and any(column.name in named for column in model.columns):
+        if missing := [column.name for column in model.columns if column.name not in named]:
+            raise ValueError(f"the inputs lack columns that {model.title} takes: {missing}")
         variables = [named[column.name] for column in model.columns]
     widths = [variable.type.shape[1] if variable.type.shape[1:] else 1 for variable in variables]
     expected = model.numbers.width + model.texts.width

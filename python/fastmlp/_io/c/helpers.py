@@ -51,19 +51,24 @@ static inline void $name(
     "dense_int8": """
 typedef char ${name}_needs_an_int_of_32_bits[sizeof(int) >= 4 ? 1 : -1];
 
-/* Each input takes one of 256 levels, and w has a row of levels for each unit. What an input has
+/* Each input takes one of 256 levels, and w has a row of levels for each unit. An input that lies
  * beyond its grid is multiplied as a float, so that nothing is clipped. */
 static inline void $name(
     const float *x, int inputs, int units, const signed char *w, const float *offset,
     const float *scale, const float *low, const float *per_step, short *levels, float *y) {
     const float rounder = 12582912.0f; /* 1.5 * 2^23, beside which a float has no fraction */
-    for (int j = 0; j < units; ++j) y[j] = 0;
+    int is_beyond = 0;
     for (int k = 0; k < inputs; ++k) {
         const float level = fmaf(x[k] - low[k], per_step[k], rounder) - rounder;
-        levels[k] = (short)(level > 0 ? (level < 255 ? level : 255) : 0);
-        if (!(level >= 0 && level <= 255)) {
-            const float excess = (x[k] - low[k]) * per_step[k] - levels[k];
-            for (int j = 0; j < units; ++j) y[j] += excess * w[j * inputs + k];
+        const int is_inside = (level >= 0) & (level <= 255);
+        levels[k] = (short)(is_inside ? level : 0);
+        is_beyond |= !is_inside;
+    }
+    for (int j = 0; j < units; ++j) y[j] = 0;
+    for (int k = 0; is_beyond && k < inputs; ++k) {
+        const float level = (x[k] - low[k]) * per_step[k];
+        if (levels[k] == 0 && !(fabsf(level) <= 0.5f)) {
+            for (int j = 0; j < units; ++j) y[j] += level * w[j * inputs + k];
         }
     }
     for (int j = 0; j < units; ++j, w += inputs) {

@@ -1,7 +1,8 @@
 """A whole model as the exporters get it: its graph, its interface, and answers to check them by."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastmlp._engine.inference import jacobian, predict
 from fastmlp._engine.quantisation import QuantisedDense
 from fastmlp._io.graph.layers import lower_network, refused_rows
 from fastmlp._io.graph.values import Value, guard, new_input
-from fastmlp._io.probes import discrepancy, probe_rows, tolerance_of
+from fastmlp._io.probes import discrepancy, probe_rows, rounding_noise, tolerance_of
 
 
 class Column(NamedTuple):
@@ -49,7 +50,8 @@ class Model:
     flat: tuple[str, ...] = ()  # the outputs that have no second axis
     classes: Numbers | None = None
     coverage: float | None = None  # of "lower" and "upper"
-    jacobians: Callable[[], Floats] | None = field(default=None, repr=False)  # for the probe rows
+    jacobians: Callable[[], Floats] | None = None  # for the probe rows
+    noise: Callable[[str], float] = lambda output: 0.0  # as `rounding_noise` gives it
 
     @property
     def main_output(self) -> str:
@@ -61,7 +63,8 @@ class Model:
         if self.jacobians and "jacobian" in results:
             answers = answers | {"jacobian": self.jacobians()}
         for name in answers.keys() & results.keys():
-            if error := discrepancy(results[name], answers[name], self.tolerance):
+            noise = partial(self.noise, name)
+            if error := discrepancy(results[name], answers[name], self.tolerance, noise):
                 raise ValueError(
                     f"cannot export {self.title} to {form}: on probe rows, {name!r} differs from "
                     f"the model's by up to {error:.3g}"
@@ -79,6 +82,11 @@ def describe_network(
         engine = Engine.from_snapshot(snapshot._replace(precision=snapshot.dtype.name), "cpu")
     epsilon = max(np.finfo(x.dtype).eps, np.finfo(engine.dtype).eps)
     X, names = probe_rows(engine).astype(x.dtype), text_names(snapshot.record.input_names) or ()
+
+    def noise(output: str) -> float:
+        compute = jacobian if output == "jacobian" else predict
+        return rounding_noise(engine, lambda shaken: compute(shaken, X), epsilon)
+
     return Model(
         f"a {snapshot.architecture.sizes} network{' in int8' if quantised else ''}",
         x,
@@ -90,4 +98,5 @@ def describe_network(
         # A value on the edge between two levels may take either.
         0.01 if quantised else tolerance_of(epsilon),
         jacobians=lambda: jacobian(engine, X),
+        noise=noise,
     )

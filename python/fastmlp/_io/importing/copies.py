@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastmlp._engine.inference import predict
 from fastmlp._engine.parts import Part, assemble
 from fastmlp._io.importing.recognition import Match
 from fastmlp._io.importing.stacks import append
-from fastmlp._io.probes import discrepancy, probe_rows, tolerance_of
+from fastmlp._io.probes import discrepancy, probe_rows, rounding_noise, tolerance_of
 from fastmlp._layers import Activation, Dense, activation_name
 
 
@@ -66,7 +67,8 @@ def _compare(engine: Engine, source: Source, conversion: Callable[[Floats], Floa
         ours = ours[:, : theirs.shape[-1]]  # a source may leave out variances, or a lone class
         if theirs.shape != ours.shape:
             raise ValueError(f"the model gives the shape {theirs.shape}, not {ours.shape}")
-        if error := discrepancy(theirs, ours, tolerance_of(source.epsilon)):
+        noise = partial(rounding_noise, engine, partial(predict, X=X), source.epsilon)
+        if error := discrepancy(theirs, ours, tolerance_of(source.epsilon), noise):
             raise ValueError(
                 f"cannot carry over the model: on probe rows, its outputs differ from those of its "
                 f"layers by up to {error:.3g}. A hook or a replaced method may change them"

@@ -89,8 +89,9 @@ class Response:
             if is_last:
                 yield Match([_activation("softmax")], np.exp)
             yield from self._layer_norms()
-        if np.isin(Y[_POSITIONS], X[_POSITIONS]).all():
-            weight = (X[_POSITIONS, :, None] == Y[_POSITIONS]).astype(np.float64)
+        columns = np.nan_to_num(Y[_POSITIONS]).clip(0, width - 1).astype(int)
+        if np.array_equal(X[:, columns], Y):
+            weight = np.equal.outer(range(width), columns).astype(np.float64)
             choice = Dense(len(shift), bias=False, frozen=True)
             yield Match([Part(choice, {"weight": weight, "bias": 0 * shift})])
 

@@ -11,15 +11,12 @@ from sklearn.base import is_classifier
 from fastmlp._io.graph import operations as op
 from fastmlp._io.graph.model import Model
 from fastmlp._io.graph.values import Function, guard
-from fastmlp._io.probes import discrepancy
 from fastmlp._sklearn.exporting import labelled, labelled_answers
-from fastmlp._sklearn.tabular.columns.cells import as_number
 from fastmlp._sklearn.tabular.export.encoding import Encoding
 from fastmlp._sklearn.tabular.export.networks import raw_outputs
 from fastmlp._sklearn.tabular.export.targets import interval, to_targets
 
 _TOLERANCE = 3e-4  # of the outputs' size
-_TOLERANCE_OF_FLOATS = 3e-6  # for what rounding the inputs to float32 changes
 
 
 def describe_estimator(estimator: Any, dtype: str, coverage: float | None = None) -> Model:
@@ -58,24 +55,3 @@ def _answers(estimator: Any, table: dict[str, Any], coverage: float | None) -> d
             return labelled_answers(estimator.predict_proba(table), predictions, estimator.classes_)
         bounds = estimator.predict_interval(table, coverage) if coverage else ()
     return dict(zip(("prediction", "lower", "upper"), (predictions, *bounds), strict=False))
-
-
-def needs_doubles(estimator: Any) -> bool:
-    """Whether float32 would lose something of the numbers that go in or come out."""
-    estimator._check_fitted()
-    encoder, entities = estimator._encoder, estimator._model.entities
-    exact, rounded = (Encoding(encoder, dtype) for dtype in ("float64", "float32"))
-    keys = {encoder.features[i].column for i in entities.features} if entities else set()
-    for i, (column, place) in enumerate(zip(encoder.columns, exact.columns, strict=True)):
-        if not (place.is_text or column.unused):
-            codes = getattr(column, "categories", ())
-            has_long_codes = any(2**24 < abs(as_number(code)) < np.inf for code in codes)
-            if column.kind == "date" or has_long_codes or (i in keys and column.kind == "number"):
-                return True
-    *_, wide = _answers(estimator, exact.probes()[1], None).values()
-    *_, narrow = _answers(estimator, rounded.probes()[1], None).values()
-    with np.errstate(over="ignore"):
-        centre = np.median(wide)
-        return (
-            discrepancy(narrow.astype(np.float32) - centre, wide - centre, _TOLERANCE_OF_FLOATS) > 0
-        )

@@ -24,15 +24,20 @@ class ColumnInput(NamedTuple):
         return bool(self.probes.dtype == object)
 
 
+def unclipped(feature: Feature, z: Floats) -> Floats:
+    """The numbers that the feature's soft clip takes to z."""
+    with np.errstate(over="ignore"):
+        return np.asarray(feature.centre + feature.scale * z / np.sqrt(1 - (z / LIMIT) ** 2))
+
+
 def typical_numbers(feature: Feature | None, random: np.random.Generator) -> Floats:
     """From between its knots, with a few that are missing."""
-    numbers = random.standard_normal(PROBE_ROWS)
+    numbers: Floats = random.standard_normal(PROBE_ROWS)
     if feature and feature.knots:
         knots = np.clip(feature.knots, 0.01 - LIMIT, LIMIT - 0.01)
         low, high = (0.7, len(knots) - 1.7) if len(knots) > 2 else (0, 1)
         z = np.interp(random.uniform(low, high, PROBE_ROWS), range(len(knots)), knots)
-        with np.errstate(over="ignore"):
-            numbers = feature.centre + feature.scale * z / np.sqrt(1 - (z / LIMIT) ** 2)
+        numbers = unclipped(feature, z)
     return np.where(random.random(PROBE_ROWS) < 0.05, np.nan, np.nan_to_num(numbers))
 
 

@@ -18,7 +18,7 @@ class TabularExporting(EstimatorExporting):
         return describe_estimator(self, dtype or "float64", coverage)
 
     def _dtype_in_c(self, dtype: DTypeLike | None) -> str:
-        from fastmlp._sklearn.tabular.export.estimator import needs_doubles
+        from fastmlp._sklearn.tabular.export.digits import needs_doubles
 
         if dtype is None:
             dtype = np.float64 if needs_doubles(self) else np.float32
