@@ -13,7 +13,19 @@ import fastmlp as fm
 from exported import in_c, in_onnx, needs_cc, session_of
 
 ROWS = 600
-TOWNS = ["Ely", "Rye", "St Ives", "Zürich", 'a "b" */ ??/', "two\nlines", "x", "X", "a b", "a  b"]
+TOWNS = [
+    "Ely",
+    "Rye",
+    "St Ives",
+    "Zürich",
+    'a "b" */ ??/',
+    "two\nlines",
+    "x",
+    "X",
+    "--5",
+    "a b",
+    "a  b",
+]
 
 
 def fitted(table, y, kind=fm.TabularRegressor):
@@ -227,6 +239,15 @@ def test_numbers_as_text_and_other_dates_go_in_as_numbers(tmp_path):
     meanings = [x.doc_string for x in onnx.load(tmp_path / "model.onnx").graph.input]
     assert meanings == ["numbers in km/h", "seconds since 1970-01-01"]
     assert model.column_kinds_ == {"a": "number", "b": "date"}
+
+
+def test_dates_in_formats_of_digits(tmp_path):
+    seconds = np.random.default_rng(0).integers(0, 2e9, (5, 100))
+    formats = ["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%y", "%Y-%m", "%Y-%m-%d %H:%M:%S UTC", "%m/%d/%Y"]
+    dates = (pd.to_datetime(own, unit="s") for own in seconds)
+    table = pd.DataFrame({format: next(dates).strftime(format) for format in formats})
+    assert_same_answers(fitted(table, np.cos(seconds / 1e4).sum(axis=0)), tmp_path, table)
+    assert {x.type for x in session_of(tmp_path / "model.onnx").get_inputs()} == {"tensor(string)"}
 
 
 def test_tables_without_names_numbers_or_use(tmp_path):

@@ -12,11 +12,11 @@ from exported import WARNINGS, random_network
 from rounded_oracle import wide_network
 
 TOWNS = ["Ely", "Zürich", 'a "b" */ ??/']
+TOOLS = ["gcc", "g++", "clang", "gfortran", "arm-none-eabi-gcc", "qemu-system-arm"]
 
-
-def needs(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"it needs {missing}")
+pytestmark = pytest.mark.skipif(
+    not all(map(shutil.which, TOOLS)), reason=f"it needs {TOOLS}: see `.ci/run exchange`"
+)
 
 
 def run(folder, *command):
@@ -107,14 +107,11 @@ def assert_prints(output, numbers, label):
 @pytest.mark.parametrize(
     "compiler",
     [
-        pytest.param(command, marks=needs(command.split()[0]))
-        for command in (
-            "gcc -std=c99 -O3 -march=native",
-            "gcc -std=c17 -g -fsanitize=address,undefined -fno-sanitize-recover=all",
-            "g++ -x c++ -std=c++11 -O2",
-            "clang -std=c99 -O2",
-            "clang++ -x c++ -std=c++20",
-        )
+        "gcc -std=c99 -O3 -march=native",
+        "gcc -std=c17 -g -fsanitize=address,undefined -fno-sanitize-recover=all",
+        "g++ -x c++ -std=c++11 -O2",
+        "clang -std=c99 -O2",
+        "clang++ -x c++ -std=c++20",
     ],
 )
 def test_c_and_cpp_without_warnings(program, compiler):
@@ -123,7 +120,6 @@ def test_c_and_cpp_without_warnings(program, compiler):
     assert_prints(run(folder, "./main"), *expected)
 
 
-@needs("gcc", "nm")
 def test_a_header_has_no_state_and_calls_only_mathematics(program):
     folder = program[0]
     for name in ("net", "int8", "price"):
@@ -146,7 +142,6 @@ def test_a_header_has_no_state_and_calls_only_mathematics(program):
         }
 
 
-@needs("gcc", "gfortran")
 def test_from_fortran(tmp_path):
     net = stack_network("layer_norm", "float64")
     net.to_c(tmp_path / "valve.h", jacobian=True)
@@ -186,7 +181,6 @@ static void (*const vectors[])(void) = {(void (*)(void))0x20400000, reset};
 """
 
 
-@needs("arm-none-eabi-gcc", "qemu-system-arm")
 @pytest.mark.parametrize(
     ("board", "processor"),
     [

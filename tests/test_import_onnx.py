@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from sklearn import neural_network
 from sklearn.pipeline import make_pipeline
@@ -47,6 +48,7 @@ def test_files_of_skl2onnx(library, dtype, tmp_path):
         (StandardScaler(), library.MLPClassifier(**options), np.digitize(y, [-1, 1]), [0, 1, 2]),
         (MinMaxScaler(), library.MLPClassifier(**options), np.where(y > 0, "a", "b"), [1]),
         (StandardScaler(), library.MLPRegressor(activation="tanh", **options), y, [0]),
+        (StandardScaler(), library.MLPRegressor(**options), X[:, :2] / 100, [0, 1]),
     ]:
         pipeline = make_pipeline(scaler, model).fit(X, targets)
         onnx.save(to_onnx(pipeline, X[:1]), tmp_path / "model.onnx")
@@ -89,6 +91,12 @@ def test_our_own_scales_are_not_learned_again(tmp_path):
     copy = assert_comes_back(net, tmp_path, X)
     copy.fit(X[:9], net.predict(X[:9]), 1, optimizer=fm.SGD(1e-12))
     assert_close(copy.predict(X), net.predict(X), "float32")
+
+
+def test_our_own_columns_are_still_matched_by_name(tmp_path):
+    frame = pd.DataFrame(np.eye(3), columns=["a", 'é"', "c"])
+    (net := fm.Network([3, 2], seed=0)).fit(frame, np.eye(3)[:, :2], 1)
+    assert_comes_back(net, tmp_path, frame[["c", "a", 'é"']])
 
 
 def test_an_output_activation_is_added(tmp_path):

@@ -255,6 +255,9 @@ class Body:
             case op.Reduce("argmax"):
                 helper = definitions.helper("argmax", x.dtype)
                 self._set_variable(value, f"{helper}({self._pointer(x)}, {x.width})")
+            case op.Reduce("any_not_finite"):
+                total = self._set_variable(value, "0", qualifier="")
+                self.each(x.width, f"{total} |= !isfinite({_bare(self.cell(x, i))});")
             case op.Reduce(function):
                 sign = {"sum": "+", "any": "|"}[function]
                 total = self._set_variable(value, "0", qualifier="")

@@ -35,7 +35,7 @@ def lower_network(
 
 def refused_rows(snapshot: Snapshot, x: Value) -> Value | None:
     """Those that `predict` refuses, though ReLU or tanh would hide what is wrong with them."""
-    flags = [~(abs(x) < np.inf)]
+    flags = [x.then(op.Reduce("any_not_finite"), 1, "bool")]
     if counts := snapshot.architecture.code_counts:
         flags.append(_is_no_code(x[list(counts)], list(counts.values())))
     flag = any_of(flags)

@@ -44,7 +44,7 @@ class Guard(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Operation):
-    function: Literal["sum", "any", "argmax"]
+    function: Literal["sum", "any", "any_not_finite", "argmax"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,9 @@ from fastmlp._engine.parts import Part
 
 TRACED_ROWS = 97  # a prime, so that no reshaping of another axis gives it by accident
 NO_SUCH_LAYER = "fastmlp has no layer that computes this"
+MIXES_ROWS = "it mixes the rows, or moves them to another axis"
+NEEDS_FLAT_ROWS = "it must act on whole rows: flatten them first"
+VARYING_WEIGHTS = "its weights must not depend on the input"
 
 
 class Refused(ValueError):

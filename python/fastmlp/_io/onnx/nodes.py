@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 ML, ML_OPSET = "ai.onnx.ml", 2
+FEATURE_NAMES = "fastmlp.feature_names"  # in a file's metadata, as JSON
 
 
 def element_type(dtype: Any) -> int:

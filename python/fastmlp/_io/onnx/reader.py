@@ -1,5 +1,6 @@
 """A copy of the MLP in an ONNX file."""
 
+import json
 import math
 import os
 
@@ -18,6 +19,7 @@ with needs_extra("onnx", "from_onnx"):
     import onnx.inliner
     from google.protobuf.message import DecodeError
 
+from fastmlp._io.onnx.nodes import FEATURE_NAMES
 from fastmlp._io.onnx.tracer import Tracer
 
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
@@ -40,7 +42,11 @@ def engine_from_onnx(path: PathLike, output: str | None, device: str) -> Engine:
 
     wide = np.promote_types(dtype, np.float32)
     source = Source(run, sample[0].size, wide, float(np.finfo(dtype).eps))
-    return checked_copy(source, stack, device, output)
+    engine = checked_copy(source, stack, device, output)
+    for entry in proto.metadata_props:
+        if entry.key == FEATURE_NAMES and len(names := json.loads(entry.value)) == source.inputs:
+            engine.record.input_names = tuple(map(str, names))
+    return engine
 
 
 def _load(path: PathLike) -> onnx.ModelProto:

@@ -12,11 +12,19 @@ from onnx.reference.op_run import OpRun
 from fastmlp._base.types import Floats, Numbers
 from fastmlp._engine.parts import Part
 from fastmlp._io.importing.copies import dense
-from fastmlp._io.importing.steps import NO_SUCH_LAYER, Refused, Step, Trace
+from fastmlp._io.importing.steps import (
+    MIXES_ROWS,
+    NEEDS_FLAT_ROWS,
+    NO_SUCH_LAYER,
+    VARYING_WEIGHTS,
+    Refused,
+    Step,
+    Trace,
+)
 from fastmlp._io.onnx.translation import GUARD
 from fastmlp._layers import BatchNorm, Dropout, LayerNorm
 
-# With a result of as many rows and cells, these leave each row as it was.
+# With floats for a result, these keep the cells and their order.
 _RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "CastLike")
 _LAYERS = ("Gemm", "MatMul", "LayerNormalization", "BatchNormalization", "Dropout")
 _OF_SHAPES = ("Shape", "Size")
@@ -92,11 +100,11 @@ class Tracer:
         inputs = [self._known[name] for name in traced]
         for i, (name, y) in enumerate(zip(node.output, results, strict=False)):
             step = Step(place, inputs, y.size // self._rows)
-            if y.shape[:1] != (self._rows,):
-                step.refusal = "it mixes the rows, or moves them to another axis"
-            elif is_reshaping and y.dtype.kind == "f":
+            if is_reshaping and y.dtype.kind == "f":
                 self._known[name] = inputs[0]
                 continue
+            if y.shape[:1] != (self._rows,):
+                step.refusal = MIXES_ROWS
             elif node.op_type in _LAYERS:
                 step.part = self._part(node, inputs, y.size // self._rows) if i == 0 else None
             else:
@@ -115,14 +123,14 @@ class Tracer:
         x = self._values[node.input[0]]
         tensors = [self._values.get(name) for name in [*node.input[1:], "", ""]]
         if len(inputs) > 1 or node.input[0] not in self._known:
-            raise Refused("its weights must not depend on the input")
+            raise Refused(VARYING_WEIGHTS)
         if settings.get("training_mode") or (node.op_type == "Dropout" and tensors[1]):
             raise Refused("it acts as in training")
         if node.op_type == "Dropout":
             rate = settings.get("ratio", 0.5) if tensors[0] is None else tensors[0]
             return Part(Dropout(_as_written(rate)), {})
         if x.shape[-1] != inputs[0].width or settings.get("transA"):
-            raise Refused("it must act on whole rows: flatten them first")
+            raise Refused(NEEDS_FLAT_ROWS)
         first, second, *statistics = (t if t is None else t.astype(np.float64) for t in tensors)
         assert first is not None
         if node.op_type in ("Gemm", "MatMul"):

@@ -97,6 +97,9 @@ class _Translation:
                 return self._sum(x)
             case op.Reduce("any"):
                 return g.add("Greater", self._sum(g.cast(x, np.float32)), g.constant(0, np.float32))
+            case op.Reduce("any_not_finite"):  # zero times such a cell is NaN
+                zeros = np.zeros((value.arguments[0].width, 1), value.arguments[0].dtype)
+                return g.add("IsNaN", g.add("MatMul", x, g.constant(zeros, stem="zeros")))
             case op.Reduce("argmax"):
                 return g.cast(g.add("ArgMax", x, axis=1), value.dtype)
             case op.Take(columns):

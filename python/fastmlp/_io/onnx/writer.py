@@ -1,5 +1,6 @@
 """A model as an ONNX file of standard operators, with its inputs, outputs and labels."""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -15,7 +16,7 @@ with needs_extra("onnx", "to_onnx"):
     import onnx
 
 from fastmlp._io.onnx import text
-from fastmlp._io.onnx.nodes import ML, ML_OPSET, Nodes, element_type
+from fastmlp._io.onnx.nodes import FEATURE_NAMES, ML, ML_OPSET, Nodes, element_type
 from fastmlp._io.onnx.runtime import HAS_RUNTIME, session
 from fastmlp._io.onnx.translation import translate
 
@@ -89,8 +90,7 @@ def _inputs(model: Model) -> list[onnx.ValueInfoProto]:
         return onnx.helper.make_tensor_value_info(column.name, element, shape, column.meaning)
 
     if not model.is_table:
-        names = ", ".join(repr(column.name) for column in model.columns)
-        return [declare(Column("X", range(model.numbers.width), meaning=names))]
+        return [declare(Column("X", range(model.numbers.width)))]
     for name, count in Counter(column.name for column in model.columns).items():
         if not name or count > 1:
             raise ValueError(
@@ -119,10 +119,14 @@ def _as_proto(model: Model) -> onnx.ModelProto:
     opsets = [onnx.helper.make_opsetid("", g.opset)]
     if any(node.domain == ML for node in g.nodes):
         opsets.append(onnx.helper.make_opsetid(ML, ML_OPSET))
-    return onnx.helper.make_model(
+    proto = onnx.helper.make_model(
         onnx.helper.make_graph(g.nodes, "fastmlp", inputs, outputs, constants, model.title),
         producer_name="fastmlp",
         producer_version=__version__,
         ir_version=onnx.helper.find_min_ir_version_for(opsets),
         opset_imports=opsets,
     )
+    if model.columns and not model.is_table:
+        names = json.dumps([column.name for column in model.columns])
+        onnx.helper.set_model_props(proto, {FEATURE_NAMES: names})
+    return proto

@@ -11,10 +11,18 @@ from torch.overrides import TorchFunctionMode
 from fastmlp._base.types import Floats
 from fastmlp._engine.parts import Part
 from fastmlp._io.importing.copies import dense
-from fastmlp._io.importing.steps import NO_SUCH_LAYER, Refused, Step, Trace
+from fastmlp._io.importing.steps import (
+    MIXES_ROWS,
+    NEEDS_FLAT_ROWS,
+    NO_SUCH_LAYER,
+    VARYING_WEIGHTS,
+    Refused,
+    Step,
+    Trace,
+)
 from fastmlp._layers import BatchNorm, Dropout, LayerNorm
 
-# With a result of as many rows and cells, these leave each row as it was.
+# With as many floats for a result, these keep the cells and their order.
 _RESHAPING = {
     *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze"),
     *("contiguous", "clone", "to", "type", "type_as", "float", "double", "half", "bfloat16"),
@@ -101,7 +109,7 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             if name in _RESHAPING and not self._step_of(arguments[0]):
                 continue  # a constant, in the type or the shape of the rows
             step = Step(f"{self.place} ({name.strip('_')})", inputs, y.numel() // len(self._x))
-            if name in _RESHAPING and self._is_alias(y, inputs[0]):
+            if name in _RESHAPING and y.is_floating_point() and y.numel() == arguments[0].numel():
                 step = inputs[0]
             else:
                 try:
@@ -116,19 +124,13 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             self._known[id(y)] = step, y
         return result
 
-    def _has_rows(self, y: Any) -> bool:
-        return bool(y.shape[:1] == self._x.shape[:1])
-
-    def _is_alias(self, y: Any, source: Step) -> bool:
-        return self._has_rows(y) and y[0].numel() == source.width and y.is_floating_point()
-
     def _describe(
         self, step: Step, name: str, y: Any, tensors: list[Any], arguments: Any, options: Any
     ) -> None:
         constants = [tensor for tensor in tensors if not self._step_of(tensor)]
         step.learns = any(tensor.requires_grad for tensor in constants)
-        if not self._has_rows(y):
-            raise Refused("it mixes the rows, or moves them to another axis")
+        if y.shape[:1] != self._x.shape[:1]:
+            raise Refused(MIXES_ROWS)
         if name in ("detach", "__setitem__") or (name != "dropout" and "dropout" in name):
             raise Refused(NO_SUCH_LAYER)
         if name not in _PARAMETERS:
@@ -139,11 +141,11 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
             return
         given = dict(zip(_PARAMETERS[name], arguments, strict=False)) | options
         if len(step.inputs) > 1 or not self._step_of(given["input"]):
-            raise Refused("its weights must not depend on the input")
+            raise Refused(VARYING_WEIGHTS)
         if name == "embedding":
             step.table, step.learns = _cells(given["weight"]), not self._is_frozen(constants)
         elif name != "dropout" and given["input"].shape[-1] != step.inputs[0].width:
-            raise Refused("it must act on whole rows: flatten them first")
+            raise Refused(NEEDS_FLAT_ROWS)
         else:
             step.part = self._part(name, given, step.width)
 

@@ -97,8 +97,8 @@ def _spellings(column: CategoryColumn) -> Iterator[str]:
         if not category.isascii():
             for cased in (category, category.lower(), category.upper(), category.title()):
                 yield from (unicodedata.normalize(form, cased) for form in ("NFC", "NFD", "NFKC"))
-        elif category.lstrip("-").isdigit():
-            yield f"{int(category)}.0"
+        elif (number := as_number(category)).is_integer():
+            yield f"{number:.1f}"
 
 
 def _tables(column: CategoryColumn) -> _Tables:
@@ -108,8 +108,9 @@ def _tables(column: CategoryColumn) -> _Tables:
         return repr(column.parse(text))  # in which NaN equals NaN
 
     tables: _Tables = {"nothing": {}, "spaces": {}, "case": {"": column.parse("")}}
+    unseen = reading(_UNSEEN)
     for text in dict.fromkeys(_spellings(column)):
-        if (read := reading(text)) == reading(_UNSEEN):
+        if (read := reading(text)) == unseen:
             continue
         plain = " ".join(filter(None, text.split(" ")))
         has_other_spaces = any(space in text for space in _OTHER_SPACES)
