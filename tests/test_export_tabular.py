@@ -279,8 +279,10 @@ def test_c_takes_floats_where_they_have_the_digits(tmp_path):
         (table + 1e7, table["a"], "double"),
         (table, table["a"] + 1e7, "double"),
     ]:
-        fitted(X, y).to_c(tmp_path / "valve.h")
+        (model := fitted(X, y)).to_c(tmp_path / "valve.h")
         assert f"valve_predict(const {real} *x, {real} *y)" in (tmp_path / "valve.h").read_text()
+    with pytest.warns(RuntimeWarning, match="too few digits"):
+        model.to_c(tmp_path / "valve.h", dtype="float32")
 
 
 @needs_cc

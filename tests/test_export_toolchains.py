@@ -33,31 +33,19 @@ def as_c(numbers):
 def program(tmp_path_factory):
     """A folder with headers of each kind and a main.c that calls them, and what that must print."""
     folder, random = tmp_path_factory.mktemp("program"), np.random.default_rng(0)
-    net, double, wide = (
-        stack_network("residual", "float32"),
-        random_network(5),
-        wide_network("dense"),
-    )
+    net, double = stack_network("residual", "float32"), random_network(5)
+    wide = wide_network("dense")
     int8 = fm.Predictor(wide, "int8", calibration=inputs_for(wide, 300))
     table = {
         "area": random.uniform(30, 200, 200),
         "town": random.choice(TOWNS, 200),
         "sold": random.integers(18000, 19000, 200).astype("M8[D]").astype(str),
     }
-    price = fm.TabularRegressor(effort=0.02, compact=False, random_state=0).fit(
-        table, table["area"]
-    )
-    del price._model.members.networks[1:]
-    town = fm.MLPClassifier((5,), max_iter=1).partial_fit(
-        np.eye(3, dtype="f4"), TOWNS, classes=TOWNS
-    )
-    for name, model in {
-        "net": net,
-        "wide": double,
-        "int8": int8,
-        "price": price,
-        "town": town,
-    }.items():
+    price = fm.TabularRegressor(effort=0.02, compact=False, random_state=0)
+    del price.fit(table, table["area"])._model.members.networks[1:]
+    town = fm.MLPClassifier((5,)).partial_fit(np.eye(3, dtype="f4"), TOWNS, classes=TOWNS)
+    models = {"net": net, "wide": double, "int8": int8, "price": price, "town": town}
+    for name, model in models.items():
         model.to_c(folder / f"{name}.h", jacobian=True)
     x, u, v = (inputs_for(model, 1)[0] for model in (net, double, wide))
     (folder / "main.c").write_text(

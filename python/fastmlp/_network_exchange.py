@@ -8,7 +8,7 @@ from fastmlp._io.atomic import PathLike
 from fastmlp._io.exporting import Exporting
 
 if TYPE_CHECKING:
-    from fastmlp._io.graph.model import Model
+    from fastmlp._io.graph.model import LoweredModel
 
 
 class NetworkExchange(Exporting):
@@ -20,7 +20,7 @@ class NetworkExchange(Exporting):
         network._engine = engine
         return network
 
-    def _for_export(self) -> "Model":
+    def _for_export(self) -> "LoweredModel":
         from fastmlp._io.graph.model import describe_network
 
         return describe_network(self._engine)

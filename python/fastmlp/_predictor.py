@@ -21,7 +21,7 @@ from fastmlp._layers import Layer
 from fastmlp._network import Network, engine_of, predict_table
 
 if TYPE_CHECKING:
-    from fastmlp._io.graph.model import Model
+    from fastmlp._io.graph.model import LoweredModel
 
 _MOST_QUIET_ERROR = 0.1  # relative to the deviation of the outputs
 
@@ -161,7 +161,7 @@ class Predictor(Exporting, PickledByPublicName):
         """
         write(path, packed_as_state(self._model))
 
-    def _for_export(self) -> "Model":
+    def _for_export(self) -> "LoweredModel":
         from fastmlp._io.graph.model import describe_network
 
         return describe_network(self._model.engine, self._model.quantised)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from fastmlp._io.atomic import PathLike
 
 if TYPE_CHECKING:
-    from fastmlp._io.graph.model import Model
+    from fastmlp._io.graph.model import LoweredModel
 
 
 class Exporting:
-    def _for_export(self) -> "Model":
+    def _for_export(self) -> "LoweredModel":
         raise NotImplementedError
 
     def to_onnx(self, path: PathLike) -> None:

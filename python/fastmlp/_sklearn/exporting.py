@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmlp._base.types import Floats, Numbers
 from fastmlp._io.exporting import Exporting
-from fastmlp._io.graph.model import Model
+from fastmlp._io.graph.model import LoweredModel
 from fastmlp._io.graph.values import Value, guard, is_nan
 
 _LEAST_MARGIN = 0.02  # between two probabilities, for rounding to leave the label alone
@@ -25,7 +25,7 @@ class EstimatorExporting(Exporting):
         if sys.modules.get("skl2onnx"):
             _register([cls])
 
-    def _for_export(self, dtype: str | None = None) -> Model:
+    def _for_export(self, dtype: str | None = None) -> LoweredModel:
         """`dtype` is that of the numbers that go in and come out."""
         raise NotImplementedError
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from fastmlp._io.graph.model import Column, Model
+from fastmlp._io.graph.model import InputColumn, LoweredModel
 from fastmlp._io.onnx import text
 from fastmlp._io.onnx.nodes import ML_OPSET, Nodes, element_type
 from fastmlp._io.onnx.writer import add_model, checked_proto, label_type
@@ -38,15 +38,15 @@ def _dtype(operator: Any) -> str:
     return "float64" if _element(operator.inputs[0]) == element_type("float64") else "float32"
 
 
-def _model(operator: Any) -> Model:
+def _model(operator: Any) -> LoweredModel:
     """A table's columns go in as doubles, which hold long codes and dates too."""
     estimator = operator.raw_operator
     is_table = hasattr(estimator, "column_kinds_")
-    model: Model = estimator._for_export("float64" if is_table else _dtype(operator))
+    model: LoweredModel = estimator._for_export("float64" if is_table else _dtype(operator))
     return model
 
 
-def _classes(model: Model) -> Any:
+def _classes(model: LoweredModel) -> Any:
     """As skl2onnx has them: integers or text."""
     if model.classes is None:
         return None
@@ -85,7 +85,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.add_node("Identity", result, variable.full_name)
 
 
-def _inputs(g: Nodes, model: Model, variables: list[Any]) -> list[str]:
+def _inputs(g: Nodes, model: LoweredModel, variables: list[Any]) -> list[str]:
     """What `add_model` takes, from one matrix or from a frame's columns."""
     named = {variable.raw_name: variable for variable in variables}
     if len(variables) > 1 and any(column.name in named for column in model.columns):
@@ -96,7 +96,7 @@ def _inputs(g: Nodes, model: Model, variables: list[Any]) -> list[str]:
     expected = model.numbers.width + model.texts.width
     if None not in widths and sum(widths) != expected:
         raise ValueError(f"{model.title} takes {expected} columns, got {sum(widths)}")
-    columns = model.columns if model.is_table else [Column("X", range(expected))]
+    columns = model.columns if model.is_table else [InputColumn("X", range(expected))]
     parts = {False: list[str](), True: list[str]()}
     are_text = []
     for variable, width in zip(variables, widths, strict=True):

@@ -15,14 +15,14 @@ from fastmlp._io.c.runner import CannotRun, run_header
 from fastmlp._io.c.spelling import TYPES, comment
 from fastmlp._io.c.statements import Body, index, parameter, simplified
 from fastmlp._io.graph.derivatives import jacobian_product
-from fastmlp._io.graph.model import Model
+from fastmlp._io.graph.model import LoweredModel
 from fastmlp._io.graph.rewriting import in_order
 from fastmlp._io.graph.values import Value
 
 _PUBLIC = ("predict", "jacobian", "interval", "classify", "label")
 
 
-def write_c(model: Model, path: PathLike, name: str | None, jacobian: bool) -> None:
+def write_c(model: LoweredModel, path: PathLike, name: str | None, jacobian: bool) -> None:
     check_replaceable(path)
     name, jacobian = _prefix(path, name), flag("jacobian", jacobian)
     if jacobian and not model.numbers.width:
@@ -52,7 +52,7 @@ class _Declaration(NamedTuple):
 
 
 class _Header:
-    def __init__(self, model: Model, name: str, jacobian: bool) -> None:
+    def __init__(self, model: LoweredModel, name: str, jacobian: bool) -> None:
         self._model, self._name, self._macro = model, name, name.upper()
         self._definitions = Definitions(name, _PUBLIC)
         self._declarations: list[_Declaration] = []

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmlp._base.types import Numbers
 from fastmlp._io.c.spelling import TYPES
-from fastmlp._io.graph.model import Model, Rows
+from fastmlp._io.graph.model import LoweredModel, Rows
 
 # It reads each row's numbers and then its texts, and writes each row's results.
 _PROGRAM = Template("""
@@ -41,7 +41,12 @@ class CannotRun(RuntimeError):
 
 
 def run_header(
-    header: str, name: str, model: Model, rows: Rows, jacobian: bool, options: Sequence[str] = ()
+    header: str,
+    name: str,
+    model: LoweredModel,
+    rows: Rows,
+    jacobian: bool,
+    options: Sequence[str] = (),
 ) -> dict[str, Numbers]:
     """The results by the names of the model's outputs. Raises FileNotFoundError without `cc`."""
     calls, places = _calls(name, model, jacobian)
@@ -66,7 +71,7 @@ def run_header(
     return {key: results[:, place] for key, place in places.items()}
 
 
-def _calls(name: str, model: Model, jacobian: bool) -> tuple[str, dict[str, slice]]:
+def _calls(name: str, model: LoweredModel, jacobian: bool) -> tuple[str, dict[str, slice]]:
     """Statements that fill `out`, and the place of each result there."""
     places: dict[str, slice] = {}
 

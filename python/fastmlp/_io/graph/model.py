@@ -17,7 +17,7 @@ from fastmlp._io.graph.values import Value, guard, new_input
 from fastmlp._io.probes import discrepancy, probe_rows, rounding_noise, tolerance_of
 
 
-class Column(NamedTuple):
+class InputColumn(NamedTuple):
     """One of the user's columns."""
 
     name: str
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class LoweredModel:
     """Its outputs are "Y"; "label" and "probabilities"; or "prediction", "lower" and "upper".
 
     A label is a place in `classes`, or -1 for a row that is refused.
@@ -41,7 +41,7 @@ class Model:
     title: str
     numbers: Value  # the inputs. Either may have no cells
     texts: Value
-    columns: list[Column]  # empty if they have no names
+    columns: list[InputColumn]  # empty if they have no names
     outputs: dict[str, Value]
     probes: Rows
     answers: dict[str, Numbers]  # the source's, for the probe rows
@@ -73,7 +73,7 @@ class Model:
 
 def describe_network(
     engine: Engine, quantised: Mapping[str, QuantisedDense] | None = None, dtype: str | None = None
-) -> Model:
+) -> LoweredModel:
     """With `quantised`, the engine is a predictor's. Otherwise, it may be in training."""
     snapshot = engine.snapshot(with_optimizer=False)
     x = new_input("x", snapshot.architecture.inputs, dtype or snapshot.dtype.name)
@@ -87,11 +87,11 @@ def describe_network(
         compute = jacobian if output == "jacobian" else predict
         return rounding_noise(engine, lambda shaken: compute(shaken, X), epsilon)
 
-    return Model(
+    return LoweredModel(
         f"a {snapshot.architecture.sizes} network{' in int8' if quantised else ''}",
         x,
         new_input("text", 0, "text"),
-        [Column(name, range(i, i + 1)) for i, name in enumerate(names)],
+        [InputColumn(name, range(i, i + 1)) for i, name in enumerate(names)],
         {"Y": y},
         Rows(X, np.empty((len(X), 0), object)),
         {"Y": predict(engine, X)},

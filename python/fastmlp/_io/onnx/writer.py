@@ -10,7 +10,7 @@ from fastmlp._base.extras import needs_extra
 from fastmlp._base.types import Numbers
 from fastmlp._base.version import __version__
 from fastmlp._io.atomic import PathLike, check_replaceable, write_atomically
-from fastmlp._io.graph.model import Column, Model, Rows
+from fastmlp._io.graph.model import InputColumn, LoweredModel, Rows
 
 with needs_extra("onnx", "to_onnx"):
     import onnx
@@ -24,13 +24,13 @@ _OPSET = 17
 _MOST_BYTES = 2**31 - 2**24
 
 
-def write_onnx(model: Model, path: PathLike) -> None:
+def write_onnx(model: LoweredModel, path: PathLike) -> None:
     check_replaceable(path)
     proto = checked_proto(model)
     write_atomically(path, lambda draft: draft.write_bytes(proto.SerializeToString()))
 
 
-def checked_proto(model: Model) -> onnx.ModelProto:
+def checked_proto(model: LoweredModel) -> onnx.ModelProto:
     proto = _as_proto(model)
     if HAS_RUNTIME:
         arrays = session(proto).run(None, feeds(model, model.probes))
@@ -41,14 +41,16 @@ def checked_proto(model: Model) -> onnx.ModelProto:
     return proto
 
 
-def feeds(model: Model, rows: Rows) -> dict[str, Numbers]:
+def feeds(model: LoweredModel, rows: Rows) -> dict[str, Numbers]:
     """The rows as the file's inputs."""
     if not model.is_table:
         return {"X": rows.numbers}
     return {c.name: (rows.texts if c.is_text else rows.numbers)[:, c.cells] for c in model.columns}
 
 
-def add_model(g: Nodes, model: Model, columns: list[str], classes: Numbers | None) -> list[str]:
+def add_model(
+    g: Nodes, model: LoweredModel, columns: list[str], classes: Numbers | None
+) -> list[str]:
     """Returns the outputs' names. `columns` has an input for each of a table's, or else one."""
     are_text = [column.is_text for column in model.columns] if model.is_table else [False]
     inputs = {
@@ -83,14 +85,14 @@ def label_type(classes: Numbers | None) -> Any:
     return np.int64 if classes is None else _labels(classes).dtype
 
 
-def _inputs(model: Model) -> list[onnx.ValueInfoProto]:
-    def declare(column: Column) -> onnx.ValueInfoProto:
+def _inputs(model: LoweredModel) -> list[onnx.ValueInfoProto]:
+    def declare(column: InputColumn) -> onnx.ValueInfoProto:
         element = element_type((model.texts if column.is_text else model.numbers).dtype)
         shape: list[str | int] = ["rows", len(column.cells)]
         return onnx.helper.make_tensor_value_info(column.name, element, shape, column.meaning)
 
     if not model.is_table:
-        return [declare(Column("X", range(model.numbers.width)))]
+        return [declare(InputColumn("X", range(model.numbers.width)))]
     for name, count in Counter(column.name for column in model.columns).items():
         if not name or count > 1:
             raise ValueError(
@@ -99,7 +101,7 @@ def _inputs(model: Model) -> list[onnx.ValueInfoProto]:
     return list(map(declare, model.columns))
 
 
-def _as_proto(model: Model) -> onnx.ModelProto:
+def _as_proto(model: LoweredModel) -> onnx.ModelProto:
     inputs, outputs, prefix = _inputs(model), [], "_"
     taken = [declared.name for declared in inputs]
     while any(name.startswith(prefix) for name in taken):

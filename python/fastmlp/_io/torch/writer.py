@@ -10,7 +10,7 @@ from torch import fx, nn
 
 from fastmlp._base.types import Floats
 from fastmlp._io.graph import operations as op
-from fastmlp._io.graph.model import Model
+from fastmlp._io.graph.model import LoweredModel
 from fastmlp._io.graph.rewriting import in_order
 from fastmlp._io.graph.values import Value
 
@@ -24,7 +24,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def as_module(model: Model) -> Any:
+def as_module(model: LoweredModel) -> Any:
     """A `Sequential` if each step is a module. Otherwise a `GraphModule`, which holds such ones."""
     root, graph = nn.Module(), fx.Graph()
     nodes = {model.numbers: graph.placeholder("x")}

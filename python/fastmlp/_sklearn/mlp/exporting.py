@@ -8,13 +8,13 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier
 
-from fastmlp._io.graph.model import Model, describe_network
+from fastmlp._io.graph.model import LoweredModel, describe_network
 from fastmlp._io.graph.values import Value, concatenate, constant, guard
 from fastmlp._sklearn.exporting import EstimatorExporting, labelled, labelled_answers
 
 
 class MLPExporting(EstimatorExporting):
-    def _for_export(self: Any, dtype: str | None = None) -> Model:
+    def _for_export(self: Any, dtype: str | None = None) -> LoweredModel:
         network = describe_network(self._engine(), dtype=dtype)
         title = f"an {type(self).__name__} with {network.title}"
         tolerance = 0.1 if self._engine().precision == "bfloat16" else network.tolerance
@@ -24,13 +24,13 @@ class MLPExporting(EstimatorExporting):
             return (_classifier if is_classifier(self) else _regressor)(self, network)
 
 
-def _with_columns(network: Model, columns: Any, factors: Any = 1) -> Any:
+def _with_columns(network: LoweredModel, columns: Any, factors: Any = 1) -> Any:
     """The Jacobians of some of the network's outputs, each times a factor."""
     jacobians = network.jacobians
     return jacobians and (lambda: jacobians()[:, columns] * np.reshape(factors, (-1, 1)))
 
 
-def _regressor(estimator: Any, network: Model) -> Model:
+def _regressor(estimator: Any, network: LoweredModel) -> LoweredModel:
     answers = estimator.predict(network.probes.numbers)
     columns = slice(answers[0].size)  # which leaves out a Gaussian's variances
     return replace(
@@ -47,7 +47,7 @@ def _guarded_again(y: Value, function: Any) -> Value:
     return guard(function(outputs), refused)
 
 
-def _classifier(estimator: Any, network: Model) -> Model:
+def _classifier(estimator: Any, network: LoweredModel) -> LoweredModel:
     X, classes, y = network.probes.numbers, estimator.classes_, network.outputs["Y"]
     labels = estimator.predict(X)
     labels = labels.toarray() if scipy.sparse.issparse(labels) else labels

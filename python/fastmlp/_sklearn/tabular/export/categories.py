@@ -26,7 +26,7 @@ from fastmlp._sklearn.tabular.columns.readers.categories import CategoryColumn
 from fastmlp._sklearn.tabular.columns.readers.codes import CodeColumn
 from fastmlp._sklearn.tabular.export.inputs import (
     PROBE_ROWS,
-    ColumnInput,
+    ExportedReading,
     contains,
     find,
     scan,
@@ -45,19 +45,21 @@ _OTHER_SPACES = tuple(c for c in map(chr, range(0x3001)) if c.isspace() and c !=
 
 def category_input(
     column: CategoryColumn, name: str, position: Feature | None, random: np.random.Generator
-) -> ColumnInput:
+) -> ExportedReading:
     known = [category for category in column.categories if category is not None]
     if column.kind != "number" and (column.from_text or not all(map(_is_double, known))):
         respelled = [f" {c.upper()} " for c in known[:3] if c.isascii() and c.isalnum()]
         spellings = [*known, *known, *respelled, "", _UNSEEN]
         probes = np.array(spellings, object)[random.integers(len(spellings), size=PROBE_ROWS)]
         probes[:2] = "", _UNSEEN
-        return ColumnInput(f"text, {column.phrase()}", partial(_read_text, column, name), probes)
+        return ExportedReading(
+            f"text, {column.phrase()}", partial(_read_text, column, name), probes
+        )
     numbers = sorted({n for n in map(as_number, known) if not math.isnan(n)})
     probes = typical_numbers(position, random).round()
     if finite := list(filter(math.isfinite, numbers)):
         probes[8:] = random.choice(finite, PROBE_ROWS - 8)
-    return ColumnInput(column.phrase(), partial(_read_number, column, name, numbers), probes)
+    return ExportedReading(column.phrase(), partial(_read_number, column, name, numbers), probes)
 
 
 def _is_double(category: str) -> bool:

@@ -15,7 +15,7 @@ from fastmlp._sklearn.tabular.columns.features import Feature
 from fastmlp._sklearn.tabular.columns.readers import date_text
 from fastmlp._sklearn.tabular.columns.readers.dates import DateColumn, date_views
 from fastmlp._sklearn.tabular.columns.readers.zones import zone_named
-from fastmlp._sklearn.tabular.export.inputs import ColumnInput, find, scan, typical_numbers
+from fastmlp._sklearn.tabular.export.inputs import ExportedReading, find, scan, typical_numbers
 
 _DAY = 86_400
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -26,15 +26,16 @@ _MISSING = sorted(MISSING_MARKERS)
 
 def date_input(
     column: DateColumn, time: Feature | None, random: np.random.Generator
-) -> ColumnInput:
-    seconds = np.clip(typical_numbers(time, random).round(), _ZONED[0], _ZONED[1] - 1)
+) -> ExportedReading:
+    seconds = np.clip(typical_numbers(time, random), _ZONED[0] + _DAY, _ZONED[1] - _DAY)
+    seconds = seconds.round().astype(np.float32).astype(np.float64)  # the same in either type
     dates = [None if math.isnan(s) else _EPOCH + datetime.timedelta(seconds=s) for s in seconds]
     format = column.format
     if _SCANNABLE.fullmatch(format) and "%m" in format and "  " not in format:
         texts = np.array([date.strftime(format) if date else "" for date in dates], object)
-        return ColumnInput(f"text, dates as {format}", partial(_read_text, column), texts)
+        return ExportedReading(f"text, dates as {format}", partial(_read_text, column), texts)
     meaning = f"seconds since 1970-01-01{' UTC' if column.zone else ''}"
-    return ColumnInput(meaning, lambda x: _views(_on_clock(column.zone, x)), seconds, dates)
+    return ExportedReading(meaning, lambda x: _views(_on_clock(column.zone, x)), seconds, dates)
 
 
 def _views(seconds: Value) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmlp._io.c.spelling import identifier
-from fastmlp._io.graph import model as exported
+from fastmlp._io.graph.model import InputColumn, Rows
 from fastmlp._io.graph.values import (
     Function,
     Value,
@@ -33,7 +33,7 @@ from fastmlp._sklearn.tabular.columns.readers.numbers import NumberColumn
 from fastmlp._sklearn.tabular.columns.readers.vectors import VectorColumn
 from fastmlp._sklearn.tabular.export.categories import category_input
 from fastmlp._sklearn.tabular.export.dates import date_input
-from fastmlp._sklearn.tabular.export.inputs import PROBE_ROWS, ColumnInput, typical_numbers
+from fastmlp._sklearn.tabular.export.inputs import PROBE_ROWS, ExportedReading, typical_numbers
 
 _FAR = 1e100  # as in cpp/backend/operations/soft_clip.hpp
 _CATEGORICAL = (CategoryColumn, BandColumn, CodeColumn, SpikyNumberColumn)
@@ -44,13 +44,13 @@ class Encoding:
         """`dtype` is that of the numbers that come in."""
         self._encoder, self._dtype = encoder, dtype
         self._inputs = _inputs_for(encoder)
-        self.columns, widths = list[exported.Column](), [0, 0]
+        self.columns, widths = list[InputColumn](), [0, 0]
         for column, given in zip(encoder.columns, self._inputs, strict=True):
             start = widths[given.is_text]
             widths[given.is_text] += np.size(given.probes[0])
             cells = range(start, widths[given.is_text])
             meaning = "not used" if column.unused else given.meaning
-            self.columns.append(exported.Column(column.name, cells, given.is_text, meaning))
+            self.columns.append(InputColumn(column.name, cells, given.is_text, meaning))
         self.numbers = new_input("x", widths[False], dtype)
         self.texts = new_input("text", widths[True], "text")
 
@@ -60,7 +60,7 @@ class Encoding:
         row = Function.of("encode", self._encode, **given)(*given.values()).named("encoded")
         return row[:-1], (row[-1] > 0).named("refused")
 
-    def probes(self) -> tuple[exported.Rows, dict[str, Any]]:
+    def probes(self) -> tuple[Rows, dict[str, Any]]:
         """Some rows as the export takes them, and as `predict` does."""
         blocks = [[np.empty((PROBE_ROWS, 0), dtype)] for dtype in (self._dtype, object)]
         table = {}
@@ -71,7 +71,7 @@ class Encoding:
                 cells = cells.clip(-limit, limit).astype(self._dtype)
             blocks[given.is_text].append(cells.reshape(PROBE_ROWS, -1))
             table[column.name] = cells if given.cells is None else given.cells
-        return exported.Rows(*map(np.hstack, blocks)), table
+        return Rows(*map(np.hstack, blocks)), table
 
     def _encode(self, *inputs: Value) -> Value:
         """With a last cell that is 1 for a row to refuse."""
@@ -115,7 +115,7 @@ def _positions(features: Sequence[Feature], x: Value) -> Value:
     return where(is_missing, -1, place - firsts + (z - low) / (high - low)).named("positions")
 
 
-def _inputs_for(encoder: Encoder) -> list[ColumnInput]:
+def _inputs_for(encoder: Encoder) -> list[ExportedReading]:
     random, features = np.random.default_rng(0), {(f.column, f.view): f for f in encoder.features}
     inputs = [
         _input_for(column, {view: features.get((i, view)) for view in column.views}, random)
@@ -133,7 +133,7 @@ def _inputs_for(encoder: Encoder) -> list[ColumnInput]:
 
 def _input_for(
     column: Column, features: dict[str, Feature | None], random: np.random.Generator
-) -> ColumnInput | None:
+) -> ExportedReading | None:
     """By exact class, since a subclass may read its cells in another way."""
     kind = type(column)
     if isinstance(column, CategoryColumn) and kind in _CATEGORICAL:
@@ -146,4 +146,4 @@ def _input_for(
     probes = np.transpose([typical_numbers(feature, random) for feature in features.values()])
     meaning = "seconds" if kind is DurationColumn else column.phrase()
     meaning = meaning.removesuffix(" with a decimal comma")
-    return ColumnInput(meaning, lambda x: x, probes if kind is VectorColumn else probes[:, 0])
+    return ExportedReading(meaning, lambda x: x, probes if kind is VectorColumn else probes[:, 0])

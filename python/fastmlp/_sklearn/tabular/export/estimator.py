@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastmlp._io.graph import operations as op
-from fastmlp._io.graph.model import Model
+from fastmlp._io.graph.model import LoweredModel
 from fastmlp._io.graph.values import Function, guard
 from fastmlp._sklearn.exporting import labelled, labelled_answers
 from fastmlp._sklearn.tabular.export.encoding import Encoding
@@ -19,14 +19,14 @@ from fastmlp._sklearn.tabular.export.targets import interval, to_targets
 _TOLERANCE = 3e-4  # of the outputs' size
 
 
-def describe_estimator(estimator: Any, dtype: str, coverage: float | None = None) -> Model:
+def describe_estimator(estimator: Any, dtype: str, coverage: float | None = None) -> LoweredModel:
     """`dtype` is that of the numbers that go in and come out."""
     estimator._check_fitted()
     encoding = Encoding(estimator._encoder, dtype)
     (X, refused), (probes, table) = encoding.lower(), encoding.probes()
     answers = _answers(estimator, table, coverage)
     title = f"a {type(estimator).__name__}"
-    model = Model(
+    model = LoweredModel(
         title, encoding.numbers, encoding.texts, encoding.columns, {}, probes, answers, _TOLERANCE
     )
     if is_classifier(estimator):

@@ -13,7 +13,7 @@ from fastmlp._sklearn.tabular.columns.features import LIMIT, Feature
 PROBE_ROWS = 64
 
 
-class ColumnInput(NamedTuple):
+class ExportedReading(NamedTuple):
     meaning: str  # for whoever calls the export
     read: Callable[[Value], Value]  # like `Column.parse`: NaN if missing, infinite if unreadable
     probes: Any  # an array of text or of numbers, as the export takes them

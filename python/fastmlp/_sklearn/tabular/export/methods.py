@@ -1,17 +1,18 @@
 """The tabular estimators' ways out of Python."""
 
-import numpy as np
+import warnings
+
 from numpy.typing import DTypeLike
 
 from fastmlp._base.arguments import number
 from fastmlp._engine.engine import float_dtype
 from fastmlp._io.atomic import PathLike
-from fastmlp._io.graph.model import Model
+from fastmlp._io.graph.model import LoweredModel
 from fastmlp._sklearn.exporting import EstimatorExporting
 
 
 class TabularExporting(EstimatorExporting):
-    def _for_export(self, dtype: str | None = None, coverage: float | None = None) -> Model:
+    def _for_export(self, dtype: str | None = None, coverage: float | None = None) -> LoweredModel:
         from fastmlp._sklearn.tabular.export.estimator import describe_estimator
 
         coverage = None if coverage is None else number("coverage", coverage, above=0, below=1)
@@ -20,9 +21,12 @@ class TabularExporting(EstimatorExporting):
     def _dtype_in_c(self, dtype: DTypeLike | None) -> str:
         from fastmlp._sklearn.tabular.export.digits import needs_doubles
 
-        if dtype is None:
-            dtype = np.float64 if needs_doubles(self) else np.float32
-        return float_dtype(dtype).name
+        least = "float64" if needs_doubles(self) else "float32"
+        chosen = least if dtype is None else float_dtype(dtype).name
+        if (chosen, least) == ("float32", "float64"):
+            message = "float32 has too few digits for this table, so some answers will differ"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return chosen
 
     def to_c(
         self,
