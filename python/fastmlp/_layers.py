@@ -147,10 +147,6 @@ class Dense(Layer):
     def core_settings(self, inputs: int) -> dict[str, list[float]]:
         return {} if self.bias else {"fixed_bias": [1]}
 
-    def describe(self) -> dict[str, Any]:
-        """Without `bias` where it has one, so that earlier releases can read it."""
-        return {k: v for k, v in super().describe().items() if k != "bias" or not v}
-
     def draw(self, tensors: Mapping[str, Floats], site: Site) -> None:
         init = self.init or default_initialiser(site.activation, site.is_first_dense)
         tensors["weight"][...] = INITIALISERS[init](site.random, len(tensors["weight"]), self.units)

@@ -1,7 +1,7 @@
 """A model as one C99 header: its public functions, and all that they need."""
 
 import re
-import warnings
+import shutil
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from fastmlp._base.version import __version__
 from fastmlp._io.atomic import PathLike, check_replaceable, write_atomically
 from fastmlp._io.c import spelling
 from fastmlp._io.c.definitions import Definitions
-from fastmlp._io.c.runner import CannotRun, run_header
+from fastmlp._io.c.runner import run_header
 from fastmlp._io.c.spelling import TYPES, comment
 from fastmlp._io.c.statements import Body, index, parameter, simplified
 from fastmlp._io.graph.derivatives import jacobian_product
@@ -28,12 +28,8 @@ def write_c(model: LoweredModel, path: PathLike, name: str | None, jacobian: boo
     if jacobian and not model.numbers.width:
         raise ValueError("jacobian=True needs a column of numbers, and this model has only text")
     header = _Header(model, name, jacobian).text(Path(path).name)
-    try:
-        model.check("C", run_header(header, name, model, model.probes, jacobian))
-    except FileNotFoundError:
-        pass  # there is no compiler
-    except CannotRun as error:
-        warnings.warn(f"the header is written but not checked: {error}", RuntimeWarning, 3)
+    if shutil.which("cc"):
+        model.check("C", lambda rows: run_header(header, name, model, rows, jacobian))
     write_atomically(path, lambda draft: draft.write_text(header, "utf-8"))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmlp._base.types import Numbers
 from fastmlp._io.c.spelling import TYPES
-from fastmlp._io.graph.model import LoweredModel, Rows
+from fastmlp._io.graph.model import CannotRun, LoweredModel, Rows
 
 # It reads each row's numbers and then its texts, and writes each row's results.
 _PROGRAM = Template("""
@@ -36,10 +36,6 @@ int main(void) {
 """)
 
 
-class CannotRun(RuntimeError):
-    pass
-
-
 def run_header(
     header: str,
     name: str,
@@ -48,7 +44,7 @@ def run_header(
     jacobian: bool,
     options: Sequence[str] = (),
 ) -> dict[str, Numbers]:
-    """The results by the names of the model's outputs. Raises FileNotFoundError without `cc`."""
+    """The results by the names of the model's outputs."""
     calls, places = _calls(name, model, jacobian)
     numbers = np.ascontiguousarray(rows.numbers, model.numbers.dtype)
     texts = np.array([text.encode() for text in rows.texts.flat], bytes).reshape(rows.texts.shape)

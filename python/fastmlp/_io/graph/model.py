@@ -1,5 +1,6 @@
 """A whole model as the exporters get it: its graph, its interface, and answers to check them by."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,10 @@ from fastmlp._engine.quantisation import QuantisedDense
 from fastmlp._io.graph.layers import lower_network, refused_rows
 from fastmlp._io.graph.values import Value, guard, new_input
 from fastmlp._io.probes import discrepancy, probe_rows, rounding_noise, tolerance_of
+
+
+class CannotRun(RuntimeError):
+    """The tool that was to run an export has failed."""
 
 
 class InputColumn(NamedTuple):
@@ -57,8 +62,13 @@ class LoweredModel:
     def main_output(self) -> str:
         return next(name for name in self.outputs if name != "label")
 
-    def check(self, form: str, results: Mapping[str, Numbers]) -> None:
-        """`results` are what the export gives for the probe rows."""
+    def check(self, form: str, run: Callable[[Rows], Mapping[str, Numbers]]) -> None:
+        """`run` gives the export's outputs."""
+        try:
+            results = run(self.probes)
+        except CannotRun as failure:
+            warnings.warn(f"the export to {form} is not checked: {failure}", RuntimeWarning, 4)
+            return
         answers = self.answers
         if self.jacobians and "jacobian" in results:
             answers = answers | {"jacobian": self.jacobians()}

@@ -23,14 +23,14 @@ def _normal_cdf_in_float64(z: Value) -> Value:
     return where(z > 0, 1 - tail, tail)
 
 
-_IN_FLOAT32: dict[str, Callable[[Value], Value]] = {
-    "silu": lambda z: z * apply("sigmoid", z),
-    "gelu": lambda z: z * (apply("erf", z / 2**0.5) + 1) * 0.5,
-}
-FORMULAS = {
-    "float32": _IN_FLOAT32,
-    "float64": _IN_FLOAT32
-    | {
+# In float64, ONNX Runtime lacks these operators, or fuses their usual spellings into one it lacks.
+FORMULAS: dict[str, dict[str, Callable[[Value], Value]]] = {
+    "float32": {
+        "silu": lambda z: z * apply("sigmoid", z),
+        "gelu": lambda z: z * (apply("erf", z / 2**0.5) + 1) * 0.5,
+    },
+    "float64": {
+        "silu": lambda z: z / (apply("exp", 0 - z) + 1),
         "gelu": lambda z: z * _normal_cdf_in_float64(z),
         "leaky_relu": lambda z: apply("maximum", z, z * 0.01),
         "elu": lambda z: apply("relu", z) + (apply("exp", apply("minimum", z, 0)) - 1),

@@ -81,8 +81,11 @@ class _Translation:
                 return g.add(_OPERATORS.get(function, function.title()), x, *others, stem=name)
             case op.Guard(fill):
                 return g.add("Where", *others, g.constant(fill, value.dtype), x, stem=GUARD)
-            case op.Dense(weight, bias, transposed=False):
+            case op.Dense(weight, bias, transposed=False) if value.dtype == "float32":
                 return g.add("Gemm", x, *tensors(weight=weight, bias=bias), stem=name)
+            case op.Dense(weight, bias, transposed=False):  # some runtimes misfuse a float64 Gemm
+                xw = g.add("MatMul", x, *tensors(weight=weight), stem=name)
+                return xw if bias is None else g.add("Add", xw, *tensors(bias=bias), stem=name)
             case op.Softmax():
                 return g.add("Softmax", x, axis=1, stem=name)
             case op.LayerNorm(epsilon, _, scale, shift):

@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,13 @@ from fastmlp._base.extras import needs_extra
 from fastmlp._base.types import Numbers
 from fastmlp._base.version import __version__
 from fastmlp._io.atomic import PathLike, check_replaceable, write_atomically
-from fastmlp._io.graph.model import InputColumn, LoweredModel, Rows
+from fastmlp._io.graph.model import CannotRun, InputColumn, LoweredModel, Rows
 
 with needs_extra("onnx", "to_onnx"):
     import onnx
 
 from fastmlp._io.onnx import text
 from fastmlp._io.onnx.nodes import FEATURE_NAMES, ML, ML_OPSET, Nodes, element_type
-from fastmlp._io.onnx.runtime import HAS_RUNTIME, session
 from fastmlp._io.onnx.translation import translate
 
 _OPSET = 17
@@ -32,13 +33,26 @@ def write_onnx(model: LoweredModel, path: PathLike) -> None:
 
 def checked_proto(model: LoweredModel) -> onnx.ModelProto:
     proto = _as_proto(model)
-    if HAS_RUNTIME:
-        arrays = session(proto).run(None, feeds(model, model.probes))
-        results = dict(zip(model.outputs, arrays, strict=True))
-        if model.classes is not None:
-            results["label"] = (results["label"][:, None] == _labels(model.classes)).argmax(axis=1)
-        model.check("ONNX", results)
+    if find_spec("onnxruntime"):
+        model.check("ONNX", partial(_run, proto, model))
     return proto
+
+
+def _run(proto: onnx.ModelProto, model: LoweredModel, rows: Rows) -> dict[str, Numbers]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    try:
+        session = onnxruntime.InferenceSession(
+            proto.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+    except Exception as error:  # as from a release that is too old; they have no common class
+        raise CannotRun(str(error)) from error
+    results = dict(zip(model.outputs, session.run(None, feeds(model, rows)), strict=True))
+    if model.classes is not None:
+        results["label"] = (results["label"][:, None] == _labels(model.classes)).argmax(axis=1)
+    return results
 
 
 def feeds(model: LoweredModel, rows: Rows) -> dict[str, Numbers]:

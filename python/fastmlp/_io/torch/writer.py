@@ -40,7 +40,7 @@ def as_module(model: LoweredModel) -> Any:
     graph.output(nodes[y])
     module = (nn.Sequential(*root.children()) if is_chain else fx.GraphModule(root, graph)).eval()
     with torch.no_grad():
-        model.check("PyTorch", {"Y": module(torch.tensor(model.probes.numbers)).numpy()})
+        model.check("PyTorch", lambda rows: {"Y": module(torch.tensor(rows.numbers)).numpy()})
     return module
 
 
