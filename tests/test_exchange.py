@@ -235,6 +235,13 @@ def test_to_torch_for_random_architectures(torch, seed):
     assert_goes_to_torch_and_back(torch, random_network(seed))
 
 
+@pytest.mark.parametrize("code", [-1, 1.5, 4, np.nan])
+def test_to_torch_refuses_what_is_no_code(torch, code):
+    module = stack_network("embedding", "float32").to_torch()
+    with pytest.raises(IndexError):
+        module(torch.tensor([[0.0, code, 0, 0, 0]]))
+
+
 def test_to_torch_keeps_the_users_units(torch):
     assert_goes_to_torch_and_back(torch, *scaled_network())
 

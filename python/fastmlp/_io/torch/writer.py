@@ -29,7 +29,7 @@ def as_module(model: LoweredModel) -> Any:
     root, graph = nn.Module(), fx.Graph()
     nodes = {model.numbers: graph.placeholder("x")}
     y = model.outputs["Y"]
-    # Plain modules have no way to refuse a row, but that `Embedding` raises for a wrong code.
+    # Plain modules have no way to refuse a row.
     refusals = {v.arguments[1] for v in in_order([y]) if isinstance(v.operation, op.Guard)}
     for value in in_order([y], {model.numbers, *refusals}):
         if isinstance(value.operation, op.Guard):
@@ -49,8 +49,7 @@ def _node(root: Any, graph: Any, value: Value, arguments: list[Any]) -> Any:
     if (module := _module(value)) is not None:
         root.add_module(name, module)
         if isinstance(value.operation, op.Lookup):
-            cells = graph.call_method("squeeze", (arguments[0], -1))
-            arguments = [graph.call_method("long", (cells,))]
+            arguments = [_as_codes(fx.Proxy(arguments[0])).node]
         return graph.call_module(name, tuple(arguments))
     match value.operation:
         case op.Constant(cells):
@@ -63,6 +62,12 @@ def _node(root: Any, graph: Any, value: Value, arguments: list[Any]) -> Any:
         case op.Concatenate():
             return graph.call_function(torch.cat, (arguments, -1))
     raise ValueError(f"cannot export {value.name or type(value.operation).__name__} to PyTorch")
+
+
+def _as_codes(column: Any) -> Any:
+    """A fraction becomes -1, for which `Embedding` raises as for any other wrong code."""
+    cells = column.squeeze(-1)
+    return torch.where(cells.frac() == 0, cells, -1.0).long()
 
 
 def _module(value: Value) -> Any:
