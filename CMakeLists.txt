@@ -53,6 +53,7 @@ add_library(fastmlp_core STATIC
   cpp/train/objective.cpp
   cpp/train/plan.cpp
   cpp/train/residuals.cpp
+  cpp/train/soap.cpp
   cpp/train/trainer.cpp)
 target_include_directories(fastmlp_core PUBLIC cpp)
 target_link_libraries(fastmlp_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

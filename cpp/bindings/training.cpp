@@ -191,6 +191,8 @@ void bind_training_options(py::module_& module) {
                                std::move(rates),
                                std::move(decays)};
       }))
+      .def("set_soap", [](TrainingOptions& options, Index inputs,
+                          Index units) { options.soap = {inputs, units}; })
       .def("set_group", set_group);
 }
 

@@ -1,5 +1,6 @@
 #include "train/plan.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "model/sweep.hpp"
@@ -24,6 +25,12 @@ BatchPlan plan_batch(const Network<T>& network, const Subset<T>& data, Index row
   data.input().reserve(layout);
   const Index most = most_block_rows(network, layout);
   if (tuning.whole_batches) return {rows, min(whole, most), most, 1};
+
+  // Each block of rows works a coupled tensor through anew, so the blocks are few and large.
+  if (std::ranges::count(network.tensors(), Tensor::coupled, &Tensor::role)) {
+    const Index micro_batch_rows = even_length(rows, tuning.micro_batch_rows, kRowAlignment);
+    return {rows, micro_batch_rows, micro_batch_rows, 1};
+  }
 
   // Below this many rows, a shard's gradient is larger than its activations.
   const Index break_even =

@@ -34,6 +34,7 @@ struct Trainer<T>::Run {
   Backend<T>& backend = network.backend;
   OptimizerState<T>& optimizer = trainer.optimizer;
   Backprop<T>& backprop = *trainer.backprop_;
+  Soap<T>* soap = trainer.soap_ ? &*trainer.soap_ : nullptr;
   const Mirror<StepState> state{backend.device, &trainer.state_, 1};
   T* moment1 = options.rule.moments() >= 1 ? optimizer.store(OptimizerState<T>::moment1) : nullptr;
   T* moment2 = options.rule.moments() >= 2 ? optimizer.store(OptimizerState<T>::moment2) : nullptr;
@@ -47,10 +48,12 @@ struct Trainer<T>::Run {
         backend.tuning.update_cost * static_cast<double>(network.flat_size()) + slice_cost / 1000;
     const bool replayable = !data.objective.is_custom() && data.terms.empty() &&
                             batch_rows <= backprop.plan().micro_batch_rows;
-    const Index slice = replayable ? 1 + static_cast<Index>(slice_cost / step_cost) : 1;
+    Index slice = replayable ? 1 + static_cast<Index>(slice_cost / step_cost) : 1;
+    if (soap) slice = min(slice, Soap<T>::kStepsPerObservation);
     for (Index left = data.rows() / batch_rows; left > 0; left -= slice) {
       backend.repeat(min(left, slice), [&] { own_step(batch_rows); });
       if (!look()) return;
+      if (soap) soap->observe(backprop.gradient(), moment1);
     }
     if (const Index rest = data.rows() % batch_rows) {
       own_step(rest);
@@ -104,6 +107,12 @@ struct Trainer<T>::Run {
         update(block);
       });
     }
+    if (soap) {
+      soap->step(backprop.gradient(), [&](const Tensor& tensor, T* weights, const T* gradient) {
+        update(tensor.layer, tensor.start, backend.strips(tensor.rows * tensor.stride), weights,
+               gradient);
+      });
+    }
     if (average) {
       backend.run(Average<T>{backend.strips(network.flat_size()), network.parameters(), average,
                              options.averaging, state.data()});
@@ -140,6 +149,7 @@ struct Trainer<T>::Run {
     };
     std::optional<ParameterBlock> run;
     for (const ParameterBlock& block : backprop.blocks()) {
+      if (is_rotated(block)) continue;
       if (run && run->start + run->strips.size == block.start &&
           settings(*run) == settings(block)) {
         run->strips.size += block.strips.size;
@@ -151,12 +161,18 @@ struct Trainer<T>::Run {
     if (run) update(*run);
   }
 
+  bool is_rotated(const ParameterBlock& block) const { return soap && soap->covers(*block.tensor); }
+
   void update(const ParameterBlock& block) const {
-    const auto part = [&](T* flat) { return flat ? flat + block.start : nullptr; };
-    const Index layer = block.tensor->layer;
-    backend.run(Update<T>{block.strips, part(network.parameters()), part(backprop.gradient()),
-                          part(moment1), part(moment2), options.rule, state.data(),
-                          options.layer_rates[layer], options.layer_decays[layer],
+    if (is_rotated(block)) return;
+    update(block.tensor->layer, block.start, block.strips, network.parameters() + block.start,
+           backprop.gradient() + block.start);
+  }
+
+  void update(Index layer, Index start, Strips strips, T* weights, const T* gradient) const {
+    const auto part = [&](T* flat) { return flat ? flat + start : nullptr; };
+    backend.run(Update<T>{strips, weights, gradient, part(moment1), part(moment2), options.rule,
+                          state.data(), options.layer_rates[layer], options.layer_decays[layer],
                           optimizer.counts.step - optimizer.counts.layer_steps[layer]});
   }
 };
@@ -169,7 +185,8 @@ template <class T>
 double Trainer<T>::train_chunk(Subset<T>& data, const TrainingOptions& options, const Chunk& chunk,
                                Heartbeat& heartbeat) {
   if (options.batch_size < 1 || (data.rows() == 0 && !options.group) ||
-      options.layer_decays.size() != options.layer_rates.size()) {
+      options.layer_decays.size() != options.layer_rates.size() ||
+      (options.soap && (options.group || options.rule.moments() < 2))) {
     throw std::invalid_argument("invalid training options");
   }
   const Index batch_rows = largest_batch(data.rows(), options);
@@ -179,6 +196,10 @@ double Trainer<T>::train_chunk(Subset<T>& data, const TrainingOptions& options, 
   state_ = fresh_state();
   if (options.group) state_.seed += options.group->rank;  // each draws its own order and dropout
   guard_.before_chunk(chunk.continues);
+  if (!options.soap) soap_.reset();
+  if (options.soap && !(soap_ && chunk.continues))
+    soap_.emplace(network_, *options.soap, options.layer_rates);
+  if (soap_) soap_->read_weights();
 
   // The order within a single batch changes nothing but the rounding.
   const Index* order = data.in_order();

@@ -7,6 +7,7 @@
 #include "train/backprop.hpp"
 #include "train/divergence_guard.hpp"
 #include "train/optimizer_state.hpp"
+#include "train/soap.hpp"
 
 namespace fastmlp {
 
@@ -42,6 +43,8 @@ struct TrainingOptions {
   std::vector<double> layer_rates = {},
                       layer_decays = {};  // factors per layer; a rate of 0 freezes
   std::optional<ProcessGroup> group = {};
+  // Its bases last from one chunk to the next, but are no part of a snapshot.
+  std::optional<SoapLimits> soap = {};
 };
 
 // Where the rows that are to be trained on stand in a fit. They are an epoch, or a chunk of one.
@@ -79,6 +82,7 @@ class Trainer {
   const Network<T>& network_;
   StepState state_;
   std::optional<Backprop<T>> backprop_;
+  std::optional<Soap<T>> soap_;
   Buffer<double> squares_;
   DivergenceGuard<T> guard_;
 };

@@ -52,6 +52,7 @@ class TrainingOptions:
         layer_decays: Sequence[float],
         /,
     ) -> None: ...
+    def set_soap(self, inputs: int, units: int, /) -> None: ...
     def set_group(
         self,
         shard_rows: Sequence[int],

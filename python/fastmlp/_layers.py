@@ -425,7 +425,7 @@ class ColumnCurves(Layer):
         settle(
             self,
             sizes=sizes,
-            width=integer("width", self.width, 4, 8),
+            width=integer("width", self.width, 1, 8),
             tabulated=flag("tabulated", self.tabulated),
         )
 

@@ -2,6 +2,7 @@
 
 #include "backend/operations/activate.hpp"
 #include "backend/operations/column_curves.hpp"
+#include "backend/operations/eigenbasis.hpp"
 #include "backend/operations/embedding.hpp"
 #include "backend/operations/flat.hpp"
 #include "backend/operations/loss.hpp"
@@ -25,6 +26,7 @@ using Operations =
              BatchNormDerivative<T>, TrackStatistics<T>, NormScaleGradient<T>, Rescale<T>,
              SoftClip<T>, ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>,
              EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>,
-             Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, Unaverage<T>, EndStep>;
+             Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, Unaverage<T>,
+             RefineEigenbasis<T>, EndStep>;
 
 }  // namespace fastmlp

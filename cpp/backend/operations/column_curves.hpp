@@ -12,6 +12,8 @@
 // column, its scaled vector at each knot or category.
 #pragma once
 
+#include <type_traits>
+
 #include "backend/operations/lanes.hpp"
 
 namespace fastmlp {
@@ -99,6 +101,15 @@ struct Curve {
   }
 };
 
+// Calls fn with the width of the columns' vectors as a constant.
+template <class F>
+FASTMLP_INLINE void with_curve_width(Index width, F fn) {
+  if (width == 1) return fn(std::integral_constant<int, 1>{});
+  if (width == 2) return fn(std::integral_constant<int, 2>{});
+  if (width == 4) return fn(std::integral_constant<int, 4>{});
+  fn(std::integral_constant<int, 8>{});
+}
+
 template <class T>
 struct ColumnCurves {
   Matrix<const T> in;
@@ -111,8 +122,9 @@ struct ColumnCurves {
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range rows) const {
     for (Index r = rows.begin; r < rows.end; ++r) lanes.clear_padding(out, r);
-    lanes.each(in.cols,
-               [&](Index c) { out.cols == 4 * in.cols ? fill<4>(c, rows) : fill<8>(c, rows); });
+    with_curve_width(out.cols / in.cols, [&](auto width) {
+      lanes.each(in.cols, [&](Index c) { fill<decltype(width)::value>(c, rows); });
+    });
   }
 
  private:
@@ -155,8 +167,9 @@ struct ColumnCurvesGradient {
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range groups) const {
     const Index first = groups.begin * kGroup;
-    lanes.each(min(groups.end * kGroup, in.cols) - first, [&](Index i) {
-      delta.cols == 4 * in.cols ? collect<4>(first + i) : collect<8>(first + i);
+    with_curve_width(delta.cols / in.cols, [&](auto width) {
+      lanes.each(min(groups.end * kGroup, in.cols) - first,
+                 [&](Index i) { collect<decltype(width)::value>(first + i); });
     });
   }
 

@@ -21,7 +21,7 @@ class ColumnsLayer final : public Layer<T> {
     Index rows = 0;
     // A number's bins, or minus a count of categories.
     for (const Index size : site.spec.settings.integers("sizes")) {
-      if (size == 0 || size > ColumnRows::kMostBins || (width != 4 && width != 8)) {
+      if (size == 0 || size > ColumnRows::kMostBins || width < 1 || 8 % width != 0) {
         throw std::invalid_argument("invalid size of a column's curve");
       }
       columns.push_back({rows, size > 0 ? ColumnRows::kFirstBin + size : 1 - size, size > 0});

@@ -38,6 +38,8 @@ class StepSettings(NamedTuple):
     averaging: float = 0.0  # 0 for none
     first_layer_decay: float = 1.0  # a factor on its weight decay
     sums: ProcessSums | None = None
+    # The most inputs and units of a layer that Adam is to see in an eigenbasis: see soap.hpp.
+    soap: tuple[int, int] | None = None
 
 
 class Trainer:
@@ -94,6 +96,8 @@ class Trainer:
             rates,
             [settings.first_layer_decay, *[1.0] * (len(rates) - 1)],
         )
+        if settings.soap:
+            options.set_soap(*settings.soap)
         if settings.sums:
             options.set_group(*settings.sums)
         else:
