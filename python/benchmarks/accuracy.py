@@ -1,6 +1,7 @@
 """The tabular estimators beside other libraries, all at their defaults and on one core."""
 
 import argparse
+import json
 import time
 import warnings
 from collections.abc import Callable
@@ -10,10 +11,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import US, RatioTable, Table, race, use_cores
-from tables import Task, error, log_loss, overall, read_tasks, scaled
+from harness import US, RatioTable, Table, geometric_mean, race, use_cores
+from tables import Task, error, log_loss, read_tasks, scaled
 
 import fastmlp as fm
+
+Results = dict[str, dict[str, dict[str, float]]]  # by library, table and figure
 
 
 def with_fastmlp(task: Task, seed: int) -> tuple[Any, Task]:
@@ -50,16 +53,25 @@ def with_catboost(task: Task, seed: int) -> tuple[Any, Task]:
     ), task
 
 
+def with_plain_names(task: Task) -> Task:
+    """LightGBM refuses some characters."""
+    names = [f"column{i}" for i in range(task.X.shape[1])]
+    return task._replace(
+        X=task.X.set_axis(names, axis=1), X_test=task.X_test.set_axis(names, axis=1)
+    )
+
+
 def with_lightgbm(task: Task, seed: int) -> tuple[Any, Task]:
     import lightgbm
 
-    task = with_categories(task)
-    names = [f"column{i}" for i in range(task.X.shape[1])]  # it refuses some characters
-    task = task._replace(
-        X=task.X.set_axis(names, axis=1), X_test=task.X_test.set_axis(names, axis=1)
-    )
     kind = lightgbm.LGBMClassifier if task.classifies else lightgbm.LGBMRegressor
-    return kind(random_state=seed, n_jobs=1, verbose=-1), task
+    return kind(random_state=seed, n_jobs=1, verbose=-1), with_plain_names(with_categories(task))
+
+
+def with_boosted_bag(task: Task, seed: int) -> tuple[Any, Task]:
+    from boosted_bag import BoostedBag
+
+    return BoostedBag(task.classifies, seed), with_plain_names(with_categories(task))
 
 
 def with_realmlp(task: Task, seed: int) -> tuple[Any, Task]:
@@ -77,6 +89,7 @@ def with_sklearn(task: Task, seed: int) -> tuple[Any, Task]:
 
 LIBRARIES: dict[str, Callable[[Task, int], tuple[Any, Task]]] = {
     US: with_fastmlp,
+    "boosted bag": with_boosted_bag,
     "CatBoost": with_catboost,
     "RealMLP": with_realmlp,
     "LightGBM": with_lightgbm,
@@ -84,51 +97,64 @@ LIBRARIES: dict[str, Callable[[Task, int], tuple[Any, Task]]] = {
 }
 
 
+def measure(model: Any, task: Task) -> dict[str, float]:
+    start = time.process_time()
+    model.fit(task.X, task.y)
+    figures = {"seconds": time.process_time() - start}
+    figures["loss"] = log_loss(model, task) if task.classifies else error(model, task)
+    if hasattr(model, "predict_interval"):
+        low, high = model.predict_interval(task.X_test, 0.9)
+        figures["coverage"] = np.mean((low <= task.y_test) & (task.y_test <= high))
+    return figures
+
+
+def report(results: Results, peer: str) -> None:
+    ours, theirs = results[US], results[peer]
+    title = f"Log loss or relative RMSE, and CPU seconds to fit, beside {peer}"
+    table = Table(title, ["Table", US, peer, "Ratio", "Seconds", "Its seconds"])
+    ratios = {name: ours[name]["loss"] / theirs[name]["loss"] for name in ours}
+    for name in sorted(ratios, key=ratios.__getitem__):
+        both = ours[name], theirs[name]
+        losses, seconds = [f"{r['loss']:.4f}" for r in both], [f"{r['seconds']:.1f}" for r in both]
+        table.row(name, *losses, f"{ratios[name]:.3f}", *seconds)
+    own, other = (sum(side[name]["seconds"] for name in ours) for side in (ours, theirs))
+    print(
+        f"\nGeometric mean {geometric_mean(ratios.values()):.3f}, "
+        f"median {np.median(list(ratios.values())):.3f}, "
+        f"won {sum(ratio < 1 for ratio in ratios.values())} of {len(ratios)}, "
+        f"worst {max(ratios.values()):.3f}, {own:.0f} s against {other:.0f} s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES)[:3])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rows", type=int, default=20_000, help="the most of each table")
+    parser.add_argument("--results", type=Path, help="a JSON file that gathers several runs")
     arguments = parser.parse_args()
     use_cores(1)
     warnings.simplefilter("ignore")
-    names, covered = arguments.libraries, []
-    figures: dict[str, dict[str, list[float]]] = {
-        n: {"error": [], "log loss": [], "seconds": []} for n in names
-    }
-    table = Table("Error / log loss / CPU seconds to fit", ["Data", *names])
+    path = arguments.results
+    results: Results = json.loads(path.read_text()) if path and path.exists() else {}
     predicting: dict[str, dict[str, float]] = {}
-    for raw in read_tasks(arguments.folder):
-        cells, calls, case = [], {}, raw.name
-        for name in names:
+    for raw in read_tasks(arguments.folder, arguments.rows):
+        calls, case = {}, f"{raw.name}, {len(raw.X_test):,} rows"
+        for name in arguments.libraries:
             model, task = LIBRARIES[name](raw, arguments.seed)
-            start, own = time.process_time(), figures[name]
-            model.fit(task.X, task.y)
-            own["seconds"].append(time.process_time() - start)
-            own["error"].append(error(model, task))
-            own["log loss"] += [log_loss(model, task)] if task.classifies else []
-            loss = f"{own['log loss'][-1]:.3f}" if task.classifies else "–"
-            cells.append(f"{own['error'][-1]:.4f} / {loss} / {own['seconds'][-1]:.1f}")
+            results.setdefault(name, {})[raw.name] = measure(model, task)
             calls[name] = partial(model.predict, task.X_test)
-            if name == US:
-                case += f", {len(task.X_test):,} rows, networks: {model.n_networks_}"
-            if name == US and not task.classifies:
-                low, high = model.predict_interval(task.X_test, 0.9)
-                covered.append((low <= task.y_test) & (task.y_test <= high))
-        table.row(raw.name, *cells)
+            case += f", networks: {model.n_networks_}" if name == US else ""
         if {US, "CatBoost"} <= calls.keys():
             predicting[case] = race({name: calls[name] for name in (US, "CatBoost")}, 3)
-    totals = [
-        f"**{overall(own['error']):.4f} / {overall(own['log loss'] or [np.nan]):.3f} / "
-        f"{sum(own['seconds']):.0f}**"
-        for own in figures.values()
-    ]
-    table.row("**overall**", *totals)
-    if covered:
-        each = ", ".join(f"{inside.mean():.1%}" for inside in covered)
-        print(
-            f"\n90% intervals hold {np.concatenate(covered).mean():.1%} of all test rows ({each})"
-        )
+        if path:
+            path.write_text(json.dumps(results, indent=1))
+    if US in results:
+        for peer in sorted(results.keys() - {US}):
+            report(results, peer)
+        covered = {name: r["coverage"] for name, r in results[US].items() if "coverage" in r}
+        print("\n90% intervals hold", ", ".join(f"{c:.1%} ({n})" for n, c in covered.items()))
     if predicting:
         ratios = RatioTable("Predicting the test rows")
         for case, seconds in predicting.items():

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from harness import geometric_mean
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -26,17 +25,17 @@ class Task(NamedTuple):
     y_test: Any
 
 
-def split(name: str, classifies: bool, table: pd.DataFrame) -> Task:
-    """Up to 20,000 shuffled rows, of which the last quarter is for testing."""
-    rows = table.iloc[np.random.RandomState(0).permutation(len(table))[:20_000]]
+def split(name: str, classifies: bool, table: pd.DataFrame, most_rows: int = 20_000) -> Task:
+    """Up to that many shuffled rows, of which the last quarter is for testing."""
+    rows = table.iloc[np.random.RandomState(0).permutation(len(table))[:most_rows]]
     y, cut = rows.pop("target").to_numpy(), round(0.75 * len(rows))
     return Task(name, classifies, rows[:cut], y[:cut], rows[cut:], y[cut:])
 
 
-def read_tasks(folder: Path) -> Iterator[Task]:
+def read_tasks(folder: Path, most_rows: int = 20_000) -> Iterator[Task]:
     for entry in json.loads((folder / "index.json").read_text()):
-        table = pd.read_csv(folder / f"{entry['name']}.csv.gz")
-        yield split(entry["name"], entry["task"] != "regression", table)
+        table = pd.read_csv(folder / f"{entry['name']}.csv.gz", low_memory=False)
+        yield split(entry["name"], entry["task"] != "regression", table, most_rows)
 
 
 def error(model: Any, task: Task) -> float:
@@ -51,11 +50,6 @@ def log_loss(model: Any, task: Task) -> float:
     is_true = task.y_test[:, None] == np.asarray(model.classes_)
     chances = (np.asarray(model.predict_proba(task.X_test), float) * is_true).sum(axis=1)
     return float(-np.log(np.maximum(chances, 1e-7)).mean())
-
-
-def overall(scores: list[float]) -> float:
-    """Each is raised by 0.01 first, so that a nearly solved table does not dominate."""
-    return geometric_mean(score + 0.01 for score in scores)
 
 
 def scaler() -> ColumnTransformer:
