@@ -47,7 +47,7 @@ def dense_encoding(positions, size, basis):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("width", [4, 8])
+@pytest.mark.parametrize("width", [1, 2, 4, 8])
 def test_the_first_layer_against_its_dense_form(width, dtype):
     random, sizes = np.random.default_rng(0), [1, -1, 7, -5, 130] * 7
     net = fm.Network.from_layers(35, [ColumnCurves(sizes, width)], dtype=dtype, device=DEVICE)
@@ -73,7 +73,7 @@ def test_the_first_layer_against_its_dense_form(width, dtype):
         ]
     assert_close(net.predict(inputs), np.hstack(outputs), dtype)
     fixed = fm.Network.from_layers(35, [ColumnCurves(sizes, width, True)], device=DEVICE)
-    fixed.parameters["layers.0.curves"][:] = tabulate(Basis(sizes, None, None), curves, basis)
+    fixed.parameters["layers.0.curves"][:] = tabulate(Basis(sizes, *[None] * 4), curves, basis)
     assert_close(fixed.predict(inputs), np.hstack(outputs), "float32")
     assert_close(
         net.gradients(inputs, y).parameters["layers.0.curves"], np.vstack(gradients), dtype
@@ -146,7 +146,8 @@ def test_one_network_stands_in_for_the_ensemble(classifies):
 
 
 def test_a_recipe_that_diverges_is_left_out_of_the_blend(monkeypatch):
-    monkeypatch.setattr(_recipes, "_SHARP", replace(_recipes._SHARP, rate=1e30))
+    first, *others = _recipes.PORTFOLIO
+    monkeypatch.setattr(_recipes, "PORTFOLIO", (replace(first, rate=1e30), *others))
     assert fm.TabularRegressor(**QUICK).fit(X, Y).score(X, Y) > 0.98
 
 
@@ -251,7 +252,7 @@ def test_ctrl_c_keeps_the_earlier_model():
 
 def test_the_progress_bar(capsys):
     fm.TabularClassifier(**QUICK, verbose=True).fit(X, LABELS)
-    assert "15.0/15 networks" in capsys.readouterr().err
+    assert "14.0/14 networks" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("y", [LABELS, Y > 0, (Y > 0).astype(np.int8), LABELS.astype(object), Y])

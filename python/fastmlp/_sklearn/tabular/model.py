@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastmlp._base.types import Floats, Indices
+from fastmlp._sklearn.tabular.crosses import Crosses
 from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble
 from fastmlp._sklearn.tabular.grouping.effects import EntityEffects
 
@@ -18,12 +19,14 @@ class Model:
     """
 
     members: Ensemble
+    crosses: Crosses | None = None  # which all its networks read beside the encoded features
     entities: EntityEffects | None = None
     members_weight: float = 1.0
     known: Ensemble | None = None
 
     def outputs(self, X: Floats, keys: Floats | None = None) -> Floats:
         """Entities are looked up in `keys`, where the networks are to see altered rows."""
+        X = self.crosses.append_to(X) if self.crosses else X
         z = self.members.outputs(X)
         if self.entities:
             rows, entities = self.entities.find(X if keys is None else keys)

@@ -13,7 +13,6 @@ from fastmlp._sklearn.tabular import storage
 from fastmlp._sklearn.tabular.base import BaseTabular
 from fastmlp._sklearn.tabular.columns.notices import warn
 from fastmlp._sklearn.tabular.docstrings import with_common_docs
-from fastmlp._sklearn.tabular.ensemble.bagging import Trained
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
 from fastmlp._sklearn.tabular.export.methods import IntervalExporting
@@ -223,19 +222,19 @@ class TabularRegressor(RegressorMixin, IntervalExporting, BaseTabular):  # type:
         context = replace(context, task=make_task(offsets))
         training = train(context, rows, key)
 
-        def error_model(trained: Trained, groups: Indices, fraction: float) -> ErrorModel:
-            _, held, z = trained
-            z = z + offsets[held]
+        def error_model(held: Indices, z: Floats, fraction: float) -> ErrorModel:
+            z, groups = z + offsets[held], training.groups
             return ErrorModel.fit(context.aside(fraction), scaling, held, z, y[held], groups)
 
-        errors = {"scale": error_model(training.members, training.groups, 0.4)}
-        if training.known:
-            errors["known_scale"] = error_model(training.known.trained, training.groups, 0.7)
+        members, known = training.members, training.known
+        errors = {"scale": error_model(members.held, members.held_outputs, 0.25)}
+        if known:
+            errors["known_scale"] = error_model(known.trained.held, known.held_outputs, 0.35)
         # The errors for new entities are measured, so a new identifier adds nothing to them.
         seldom = seldom_blank(rows.X[rows.train], rows.encoder.features)
         seldom = sorted(set(seldom) - set(key.identifier if key else ()))
         self._targets = replace(self._targets, trend=trend, seldom_blank=seldom, errors=errors)
-        return training, training.members.held_outputs + offsets[training.members.held]
+        return training, members.held_outputs + offsets[members.held]
 
     def _held_out_score(self, z: Floats, y: Numbers, task: Task, held: Indices) -> float:
         scaling, fractions = self._targets.scaling, task.fractions(held)[:, 0]

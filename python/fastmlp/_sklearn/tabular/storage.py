@@ -11,6 +11,7 @@ from fastmlp._base.types import Floats, Numbers
 from fastmlp._engine.engine import Engine
 from fastmlp._io.state import State, as_snapshot, as_state
 from fastmlp._losses import LOSS_TYPES, Loss
+from fastmlp._sklearn.tabular.crosses import Crosses
 from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble
 from fastmlp._sklearn.tabular.grouping.effects import EntityEffects
 from fastmlp._sklearn.tabular.model import Model
@@ -73,6 +74,8 @@ def capture_model(model: Model, others: Ensembles) -> State:
         entities = {"features": known.features, "members_weight": model.members_weight}
         tensors["entities/fingerprints"] = known.fingerprints
         tensors["entities/effects"] = np.ascontiguousarray(known.effects)
+    if crosses := model.crosses:
+        tensors |= {"crosses/pairs": crosses.pairs, "crosses/keys": crosses.keys}
     return State({"networks": networks, "entities": entities}, tensors)
 
 
@@ -85,18 +88,21 @@ def restore_model(
         owner, _, name = key.partition("/")
         owned.setdefault(owner, {})[name] = tensor
 
+    crosses = Crosses.rebuild(features, **owned.pop("crosses")) if "crosses" in owned else None
+
     def restore(role: str, networks: list[dict[str, Any]]) -> Ensemble:
         snapshots = [
             as_snapshot(State(network, owned.pop(f"{role}.{i}", {})))
             for i, network in enumerate(networks)
         ]
         shapes = {(s.architecture.inputs, s.architecture.outputs) for s in snapshots}
-        if shapes != {(features, outputs)}:
+        added = len(crosses.pairs) if crosses and role in ("members", "known") else 0
+        if shapes != {(features + added, outputs)}:
             raise ValueError(f"the {role} networks do not fit the columns and the targets")
         return Ensemble([Engine.from_snapshot(snapshot, device) for snapshot in snapshots])
 
     ensembles = {role: restore(role, n) for role, n in state.description["networks"].items()}
-    model = Model(ensembles.pop("members"))
+    model = Model(ensembles.pop("members"), crosses)
     if entities := state.description["entities"]:
         tensors = owned.pop("entities")
         hashes = np.array(tensors["fingerprints"], np.int64).ravel()
@@ -104,6 +110,7 @@ def restore_model(
         positions = feature_positions("the entities' features", entities["features"], features)
         model = Model(
             model.members,
+            crosses,
             EntityEffects(positions, hashes, effects.astype(np.float32)),
             number("members_weight", entities["members_weight"]),
             ensembles.pop("known", None),

@@ -6,11 +6,14 @@ import numpy as np
 
 from fastmlp._base.types import Floats, Indices
 from fastmlp._data.splits import Fold
+from fastmlp._sklearn.tabular.columns.features import Feature
 from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
-from fastmlp._sklearn.tabular.ensemble.bagging import Trained, blend, train_ensemble
+from fastmlp._sklearn.tabular.crosses import Crosses, promising_pairs
+from fastmlp._sklearn.tabular.ensemble.bagging import Trained, blend, race, train_ensemble
+from fastmlp._sklearn.tabular.ensemble.basis import basis_for
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import FOLDS, make_folds
-from fastmlp._sklearn.tabular.ensemble.recipes import PROBE, recipes_for
+from fastmlp._sklearn.tabular.ensemble.recipes import PROBE
 from fastmlp._sklearn.tabular.ensemble.student import distil
 from fastmlp._sklearn.tabular.ensemble.tasks import Classification, Task
 from fastmlp._sklearn.tabular.grouping.effects import (
@@ -25,6 +28,7 @@ from fastmlp._sklearn.tabular.rows import Rows
 from fastmlp._sklearn.tabular.storable import on_grid
 
 _MIN_VALIDATION_ROWS = 20  # of new or of known entities, to stand in for folds
+_MIN_CROSS_GAIN = 0.01  # the fraction of the held-out loss that crosses must save
 _MIN_KNOWN_FRACTION = 0.2  # of the rows, for known entities to be worth an ensemble
 
 
@@ -33,14 +37,16 @@ class Known:
     """What was learned for further rows of the entities that were fitted."""
 
     prior: Floats
-    trained: Trained  # its held-out outputs are those of the whole blend
+    trained: Trained
+    held_outputs: Floats  # of the whole blend, for the rows that `trained` held out
     weights: Floats  # of its networks, of the members with the effects, and of the members alone
 
 
 @dataclass(frozen=True)
 class Training:
-    context: FitContext
+    context: FitContext  # its rows include the crosses
     rows: Rows
+    crosses: Crosses | None
     groups: Indices  # the partition that the members' folds kept to
     members: Trained
     key: Key | None = None
@@ -49,15 +55,19 @@ class Training:
     def model(self, compact: bool) -> Model:
         context, key, known, members = self.context, self.key, self.known, self.members.ensemble
         if compact:
-            members = distil(context.within(0.4 if known else 0.8), self.members)
+            for_new = _for_new_entities(context, key, self.crosses) if key else context
+            members = distil(for_new.within(0.4 if known else 0.8), self.members)
         if not (key and known):
-            return Model(members)
-        networks = known.trained.ensemble if known.weights[0] else None
-        if networks and compact:
-            networks = distil(context.within(0.8), known.trained)
+            return Model(members, self.crosses)
+        networks = None
+        if known.weights[0]:
+            networks = (
+                distil(context.within(0.8), known.trained) if compact else known.trained.ensemble
+            )
+            networks.rescale(known.weights[0])
         # From the final members' residuals, since they have learned a part of each effect.
         effects = self._effects(key, known, members.outputs(context.X[self.rows.train]))
-        return Model(members, effects, float(known.weights[1:].sum()), networks)
+        return Model(members, self.crosses, effects, float(known.weights[1:].sum()), networks)
 
     def _effects(self, key: Key, known: Known, z: Floats) -> EntityEffects:
         task, train, features = self.context.task, self.rows.train, key.features
@@ -77,11 +87,11 @@ class Training:
 
 def train(context: FitContext, rows: Rows, key: Key | None) -> Training:
     """Leaves a part of the time for what follows."""
-    recipes = recipes_for(isinstance(context.task, Classification))
+    crosses = _crosses_that_help(context.aside(0.1), rows)
+    context = _with_crosses(context, crosses) if crosses else context
     if not key:
-        folds = _folds(context, rows, rows.groups, rows.validation)
-        members = train_ensemble(context.within(0.88), recipes, folds)
-        return Training(context, rows, rows.groups, members)
+        members = race(context.within(0.8), _folds(context, rows, rows.groups, rows.validation))
+        return Training(context, rows, crosses, rows.groups, members)
 
     counts = np.bincount(key.entities[rows.train], minlength=key.entities.max() + 1)[key.entities]
     new, old = (
@@ -89,9 +99,9 @@ def train(context: FitContext, rows: Rows, key: Key | None) -> Training:
         for held in (rows.validation[(counts[rows.validation] > 0) == seen] for seen in (0, 1))
     )
     groups = join(rows.groups, key.entities)
-    for_new = _for_new_entities(context.within(0.44), key)
-    members = train_ensemble(for_new, recipes, _folds(context, rows, groups, new))
-    training = Training(context, rows, groups, members, key)
+    for_new = _for_new_entities(context.within(0.4), key, crosses)
+    members = race(for_new, _folds(context, rows, groups, new))
+    training = Training(context, rows, crosses, groups, members, key)
 
     is_stored = counts >= _min_rows(rows, key)
     if is_stored.mean() < _MIN_KNOWN_FRACTION or is_stored.sum() < _MIN_VALIDATION_ROWS:
@@ -103,7 +113,7 @@ def train(context: FitContext, rows: Rows, key: Key | None) -> Training:
         for fold in folds
         if len(held := fold.held[is_stored[fold.held]])
     ]
-    by_row = train_ensemble(context.within(0.75), recipes, folds)
+    by_row = race(context.within(0.67), folds)
     return replace(training, known=_blend_for_known(training, key, by_row))
 
 
@@ -113,9 +123,34 @@ def _folds(context: FitContext, rows: Rows, groups: Indices, held: Indices) -> l
     )
 
 
-def _for_new_entities(context: FitContext, key: Key) -> FitContext:
-    """An identifier says nothing of a new entity."""
-    return replace(context, basis=context.basis.without(key.identifier))
+def _for_new_entities(context: FitContext, key: Key, crosses: Crosses | None = None) -> FitContext:
+    """An identifier says nothing of a new entity, alone or in a cross."""
+    silent = list(key.identifier)
+    if crosses:
+        has_identifier = np.isin(crosses.pairs, key.identifier).any(axis=1)
+        silent += list(context.X.shape[1] - len(crosses.pairs) + np.flatnonzero(has_identifier))
+    return replace(context, basis=context.basis.without(silent))
+
+
+def _with_crosses(context: FitContext, crosses: Crosses) -> FitContext:
+    X = crosses.append_to(context.X)
+    features = [Feature(0, categories=int(cells) + 1) for cells in np.diff(crosses.starts)]
+    return replace(context, X=X, basis=context.basis + basis_for(features, X[:, -len(features) :]))
+
+
+def _crosses_that_help(context: FitContext, rows: Rows) -> Crosses | None:
+    """All or none of the promising ones, by a trial with and without them."""
+    if not len(pairs := promising_pairs(context.X[rows.train], context.basis.sizes)):
+        return None
+    losses = np.zeros(2)
+    for fold in make_folds(context, rows.train, rows.groups, 3):
+        # A held-out row must not count towards its own cell, as a new row cannot.
+        crossed = _with_crosses(context, Crosses.fit(context.X[fold.train], pairs))
+        for i, trial in enumerate((context, crossed)):
+            trained = train_ensemble(trial.within(0.2), [PROBE], [fold])
+            losses[i] += context.task.error(trained.held_outputs, trained.held)[0]
+    helps = losses[1] < (1 - _MIN_CROSS_GAIN) * losses[0]
+    return Crosses.fit(context.X[rows.train], pairs) if helps else None
 
 
 def _min_rows(rows: Rows, key: Key) -> int:
@@ -141,7 +176,7 @@ def key_that_matters(context: FitContext, rows: Rows) -> Key | None:
     if rows.has_given_groups and distinct_within(key.entities[train], rows.groups[train]).max() > 1:
         return None
     folds = make_folds(context, train, groups, 3)
-    _, held, z = train_ensemble(_for_new_entities(context.aside(0.1), key), [PROBE], folds)
+    _, held, z, _ = train_ensemble(_for_new_entities(context.aside(0.1), key), [PROBE], folds)
     components = VarianceComponents.estimate(key.entities[held], *context.task.residuals(z, held))
     return key if components.matter else None
 
@@ -161,5 +196,4 @@ def _blend_for_known(training: Training, key: Key, by_row: Trained) -> Known:
     effects = task.effect(of_other_rows(score) / (of_other_rows(information) + prior))
     candidates = [by_row.held_outputs, z[held] + effects, z[held]]
     weights = blend(task, candidates, held)
-    outputs = np.tensordot(weights, candidates, 1)
-    return Known(prior, Trained(by_row.ensemble.rescale(weights[0]), held, outputs), weights)
+    return Known(prior, by_row, np.tensordot(weights, candidates, 1), weights)

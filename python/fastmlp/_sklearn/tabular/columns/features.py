@@ -14,7 +14,7 @@ LIMIT = 3.0  # of a soft-clipped number
 NOTHING = "nothing"  # the view of the one feature of a table that has no usable column
 
 # Each bin is a row of weights in every network, so wide tables get fewer for each column.
-_MAX_BINS, _MIN_BINS, _BINS_IN_A_TABLE = 96, 4, 16_000
+_MAX_BINS, _MIN_BINS, _BINS_IN_A_TABLE = 128, 4, 16_000
 _COMPONENT_BINS = 4  # a component of a vector or of text has no thresholds to find
 _GRID_OFFSET = (math.sqrt(5) - 1) / 2  # irrational, so that round data are never on the grid
 
@@ -58,9 +58,10 @@ def _number_feature(column: int, view: str, values: Floats, bins: int) -> Featur
     centre, scale = _centre_and_scale(points, counts, values)
     knots = core.soft_clip(points, centre, scale)
     if len(knots) > bins + 1:
-        # Equal fractions of the rows, but a value that many rows have takes up only one.
-        rows = np.cumsum(np.minimum(counts, len(values) / bins))
-        knots = knots[np.searchsorted(rows, np.linspace(0, 1, bins + 1) * rows[-1])]
+        # Quantiles that crowd towards the tails, where few rows cover a long range.
+        levels = (1 - np.cos(np.linspace(0, np.pi, bins + 1))) / 2
+        rows = np.cumsum(np.minimum(counts, len(values) / bins))  # a common value takes one bin
+        knots = knots[np.searchsorted(rows, levels * rows[-1])]
     knots = np.unique([-LIMIT, *np.clip(knots, -LIMIT, LIMIT), LIMIT])
     return Feature(column, view, 0, centre, scale, tuple(knots.tolist()))
 

@@ -16,11 +16,13 @@ from fastmlp._engine.runtime import get_num_threads, keep_thread_off_the_pool
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import evenly_spaced
 from fastmlp._sklearn.tabular.ensemble.member import Member
-from fastmlp._sklearn.tabular.ensemble.recipes import Recipe
+from fastmlp._sklearn.tabular.ensemble.recipes import PORTFOLIO, Recipe, portfolio
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
 from fastmlp._training.progress import Progress
 
 _MIN_WEIGHT = 0.03  # of a blend, for a part to be worth its time in prediction
+_FINALISTS, _MIN_FINALIST_WEIGHT = 3, 0.08
+_ENOUGH_HELD_ROWS = 2000  # for one fold to choose the finalists
 _MAX_BLENDED_CELLS = 500_000
 # Networks in training take this much at once, beyond what is in proportion to the table.
 _TRAINING_BYTES = 50_000_000
@@ -57,23 +59,68 @@ class Trained(NamedTuple):
     ensemble: Ensemble
     held: Indices
     held_outputs: Floats  # each from networks that did not train on the row
+    folds: list[Fold]  # the networks go through these, once for each recipe
 
 
 def train_ensemble(context: FitContext, recipes: list[Recipe], folds: list[Fold]) -> Trained:
-    task, held = context.task, np.unique(np.concatenate([fold.held for fold in folds]))
+    """Each recipe on each fold."""
+    return _finish(context, _members(context, recipes, folds))
+
+
+def race(context: FitContext, folds: list[Fold]) -> Trained:
+    """All recipes train on the first folds, and those that blend best there go on to the others.
+
+    Effort beyond 1 goes into more recipes, more finalists and longer training.
+    """
+    breadth = max(context.effort, 1) ** 0.5
+    context = replace(context, effort=context.effort / breadth / breadth**0.5)
+    teams = _members(context, portfolio(round(len(PORTFOLIO) * breadth), context.random), folds)
+    finalists = round(_FINALISTS * breadth)
+    count = 1 if len(folds[0].held) >= _ENOUGH_HELD_ROWS else 2
+    heats = [team[:count] for team in teams]
+    members = [member for heat in heats for member in heat]
+    fraction = len(members) / (len(members) + finalists * (len(folds) - count))
+    train_side_by_side(members, context.within(0.9 * fraction))
+    results = [_average_at_best_checkpoint(heat) for heat in heats]
+    weights = blend(context.task, [result.held_outputs for result in results], results[0].held)
+    first, *others = np.argsort(-weights, kind="stable")[:finalists]
+    chosen = [
+        first,
+        *(i for i in others if weights[i] > _MIN_FINALIST_WEIGHT * weights.sum() / breadth),
+    ]
+    del results, members, heats
+    teams = [teams[i] for i in chosen]
+    return _finish(context, teams)
+
+
+def _members(context: FitContext, recipes: list[Recipe], folds: list[Fold]) -> list[list[Member]]:
     recipes = [recipe.for_table(*context.X.shape) for recipe in recipes]
-    waiting = {r: [Member(context, r, fold, context.seed()) for fold in folds] for r in recipes}
-    results: dict[Recipe, Trained] = {}
+    return [[Member(context, recipe, fold) for fold in folds] for recipe in recipes]
+
+
+def _held_by(members: list[Member]) -> Indices:
+    return np.unique(np.concatenate([member.fold.held for member in members]))
+
+
+def _finish(context: FitContext, teams: list[list[Member]]) -> Trained:
+    """Trains the members that have not been trained, and blends the teams: one for each recipe."""
+    task, held = context.task, _held_by(teams[0])
+    results: dict[int, Trained] = {}
 
     def collect() -> None:
         """As soon as a recipe is done, since checkpoints take most of a fit's memory."""
-        for recipe in [r for r, members in waiting.items() if all(m.is_done for m in members)]:
-            results[recipe] = _average_at_best_checkpoint(waiting.pop(recipe), held)
+        for i, team in enumerate(teams):
+            if i not in results and all(member.is_done for member in team):
+                results[i] = _average_at_best_checkpoint(team)
+                for member in team:
+                    member.checkpoints.clear()
 
     training = replace(context, deadline=context.deadline - _seconds_to_blend(task, held))
-    train_side_by_side([m for members in waiting.values() for m in members], training, collect)
+    if waiting := [member for team in teams for member in team if not member.is_done]:
+        train_side_by_side(waiting, training, collect)
+    collect()
 
-    candidates = [results[recipe] for recipe in recipes]
+    candidates = [results[i] for i in range(len(teams))]
     weights = blend(task, [candidate.held_outputs for candidate in candidates], held)
     kept = [(c, float(weight)) for c, weight in zip(candidates, weights, strict=True) if weight]
     kept = kept or [(candidates[0], 0.0)]
@@ -81,7 +128,7 @@ def train_ensemble(context: FitContext, recipes: list[Recipe], folds: list[Fold]
     outputs = np.asarray(sum(weight * c.held_outputs for c, weight in kept))
     intercept = task.intercept(outputs, held)
     outputs += intercept
-    return Trained(Ensemble(networks).rescale(1, intercept), held, outputs)
+    return Trained(Ensemble(networks).rescale(1, intercept), held, outputs, candidates[0].folds)
 
 
 def blend(task: Task, candidates: list[Floats], rows: Indices) -> Floats:
@@ -103,9 +150,9 @@ def _seconds_to_blend(task: Task, held: Indices) -> float:
     return 4 * (time.thread_time() - started) * passes / len(rows)
 
 
-def _average_at_best_checkpoint(members: list[Member], held: Indices) -> Trained:
+def _average_at_best_checkpoint(members: list[Member]) -> Trained:
     """One checkpoint serves all of a recipe's folds, which is steadier than one for each."""
-    context = members[0].context
+    context, held = members[0].context, _held_by(members)
     errors = sum(
         context.task.weights[m.fold.held].sum() * np.array([c.errors for c in m.checkpoints])
         for m in members
@@ -119,7 +166,9 @@ def _average_at_best_checkpoint(members: list[Member], held: Indices) -> Trained
         sums[places] += _predict(network, context.X[member.fold.held])
         counts[places] += 1
     sums /= counts
-    return Trained(Ensemble(networks).rescale(1 / len(networks)), held, sums)
+    return Trained(
+        Ensemble(networks).rescale(1 / len(networks)), held, sums, [m.fold for m in members]
+    )
 
 
 def train_side_by_side(

@@ -25,6 +25,9 @@ from fastmlp._training.steps import StepSolver
 # Fractions of the training at which the averaged weights are kept.
 CHECKPOINTS = (0.03, 0.06, 0.1, 0.15, 0.22, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0)
 _WARM_UP = 0.15
+_OVERFIT_MARGIN = (
+    0.8  # over the root of the held-out rows: the rise in their loss that ends training
+)
 _MOST_PASS_ROWS = 50_000
 _MAX_JUDGED_CELLS = 250_000
 # From this many parameters on, every other checkpoint is kept, and in half precision.
@@ -39,8 +42,11 @@ class Checkpoint(NamedTuple):
 class Member(Hook):
     """It is its own fit's hook. An epoch of that fit is a pass over one part of the rows."""
 
-    def __init__(self, context: FitContext, recipe: Recipe, fold: Fold, seed: int) -> None:
-        self.context, self.recipe, self.fold, self.seed = context, recipe, fold, seed
+    def __init__(
+        self, context: FitContext, recipe: Recipe, fold: Fold, start: Checkpoint | None = None
+    ) -> None:
+        self.context, self.recipe, self.fold, self._start = context, recipe, fold, start
+        self.seed = context.seed()
         self.progress, self.is_done = 0.0, False
         self.checkpoints: list[Checkpoint] = []
 
@@ -53,7 +59,8 @@ class Member(Hook):
     @property
     def size(self) -> int:
         """About as many as the weights of its dense layers."""
-        ends = 4 * len(self.context.basis.sizes) + self.context.task.outputs
+        features = len(self.context.basis.sizes)
+        ends = self.recipe.curve_width(features) * features + self.context.task.outputs
         return self.recipe.width * (self.recipe.width * self.recipe.depth + ends)
 
     def train(self, seconds: float) -> None:
@@ -62,11 +69,12 @@ class Member(Hook):
         context, recipe, rows = self.context, self.recipe, len(self.fold.train)
         engine = self._new_engine()
         settings = StepSettings(
-            AdamW(recipe.rate, (0.9, 0.99), weight_decay=0.1),
+            AdamW(recipe.rate, (0.9, 0.99), weight_decay=recipe.decay),
             recipe.batch_size(rows),
             curve=(_WARM_UP, 1, 0),
-            averaging=0.98,
-            first_layer_decay=recipe.curve_decay,
+            averaging=recipe.averaging,
+            first_layer_decay=recipe.curve_decay / recipe.decay,
+            soap=recipe.soap,
         )
         self._is_large: bool = engine.architecture.n_parameters >= _MANY_PARAMETERS
         self._constants = engine.tensors["layers.0.basis"].copy()
@@ -84,7 +92,13 @@ class Member(Hook):
 
     def _new_engine(self) -> Engine:
         context, task = self.context, self.context.task
-        return self.recipe.engine(context.basis, task.outputs, task.head, context.device, self.seed)
+        engine = self.recipe.engine(
+            context.basis, task.outputs, task.head, context.device, self.seed
+        )
+        if self._start:
+            curves, _, *dense = engine.tensors
+            engine.write(dict(zip([curves, *dense], self._start.weights, strict=True)))
+        return engine
 
     def _split_into_parts(self, engine: Engine) -> list[Subset]:
         """A large table is gone through in parts, so that no pass takes long."""
@@ -133,12 +147,13 @@ class Member(Hook):
 
     def _is_past_its_best(self) -> bool:
         errors = [checkpoint.errors.min() for checkpoint in self.checkpoints]
-        if len(errors) < 6 or not self.recipe.may_overfit:
+        if len(errors) < 5 or not self.recipe.may_overfit:
             return False
-        return bool(min(errors[-3:]) > min(errors) + 0.04 * abs(min(errors)))
+        noise = _OVERFIT_MARGIN / math.sqrt(len(self.fold.held))
+        return bool(min(errors[-2:]) > min(errors) + noise * abs(min(errors)))
 
     def network(self, checkpoint: int) -> Engine:
-        """For prediction: it gives the raw outputs at that checkpoint. The others are let go."""
+        """For prediction: it gives the raw outputs at that checkpoint."""
         context = self.context
         layers = self.recipe.layers(context.basis, context.task.outputs, None)
         engine = Engine(
@@ -150,5 +165,4 @@ class Member(Hook):
             tensors, [tabulate(context.basis, curves, self._constants), *dense], strict=True
         ):
             tensor[...] = values
-        self.checkpoints = []
         return engine

@@ -1,4 +1,4 @@
-"""The kinds of network in an ensemble. Tables differ in which of them suits, so all are trained."""
+"""The kinds of network in an ensemble. Tables differ in which of them suits, so all are tried."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,6 +11,8 @@ from fastmlp._layers import ColumnCurves, Dense, Dropout, Layer, Residual
 from fastmlp._sklearn.tabular.ensemble.basis import BIN, CATEGORY, SCALE, SILENT, VALUE, Basis
 
 _MANY_FEATURES, _NARROW_WIDTH = 1200, 32
+_SOAP_INPUTS, _SOAP_UNITS = 256, 128  # the widest sides that repay their rotation
+_FEW_FEATURES = 32  # that get the widest curves
 
 
 @dataclass(frozen=True)
@@ -18,19 +20,32 @@ class Recipe:
     activation: str
     width: int
     depth: int
-    rate: float
     # In the first layer. A gain multiplies how fast something learns.
     bin_gain: float  # high for sharp steps, low for smooth curves
     scale_gain: float  # high lets the few decisive columns take over
-    curve_decay: float  # a factor on the weight decay; high silences idle columns
-    curve_dropout: float = 0.0
+    curve_decay: float  # its weight decay; high silences idle columns
     curve_start: float = 1.0
+    curve_dropout: float = 0.0
+    most_curve_outputs: int = 512
+    log_tails: bool = False  # a number starts as its inverse hyperbolic sine, not soft-clipped
+    waves: float = 0.0  # the typical frequency of cosines that the curves start with, if any
+    # In the dense layers.
+    is_residual: bool = False
     dropout: float = 0.05
+    decay: float = 0.1
+    # Training.
+    rate: float = 0.008
+    rotated_sides: int = 0  # of each weight matrix, for SOAP: the inputs', and also the units'
     label_smoothing: float = 0.05
-    epochs: int = 32
-    least_steps: int = 1600
+    averaging: float = 0.98
+    epochs: float = 32
+    least_steps: float = 1600
     most_batch_rows: int = 256
     may_overfit: bool = True
+
+    @property
+    def soap(self) -> tuple[int, int] | None:
+        return (None, (_SOAP_INPUTS, 0), (_SOAP_INPUTS, _SOAP_UNITS))[self.rotated_sides]
 
     def for_table(self, rows: int, features: int) -> "Recipe":
         """Narrower for very many features and fewer rows, which could not use the weights."""
@@ -38,7 +53,8 @@ class Recipe:
         return replace(self, width=min(self.width, _NARROW_WIDTH)) if is_wide else self
 
     def batch_size(self, rows: int) -> int:
-        wanted = min(max(rows // 32, 32), self.most_batch_rows)
+        least = 64 if self.rotated_sides else 32  # a step's rotations cost as much as many rows
+        wanted = min(max(rows // 32, least), self.most_batch_rows)
         return math.ceil(rows / max(round(rows / wanted), 1))
 
     def length(self, rows: int, effort: float) -> int:
@@ -49,6 +65,10 @@ class Recipe:
         usual = self.epochs * min(1, math.sqrt(30_000 / rows))
         return math.ceil(effort * max(for_steps, usual))
 
+    def curve_width(self, features: int) -> int:
+        widths = (8, 4, 2) if features <= _FEW_FEATURES else (4, 2)
+        return next((w for w in widths if w * features <= self.most_curve_outputs), 1)
+
     def layers(self, basis: Basis, outputs: int, head: str | None) -> list[Layer]:
         """Without a `head`, for prediction: dropout is left out, and the outputs are raw."""
 
@@ -57,43 +77,165 @@ class Recipe:
 
         hidden = [Dense(self.width, self.activation), *dropout(self.dropout)]
         return [
-            ColumnCurves(basis.sizes, 8 if len(basis.sizes) <= 32 else 4, tabulated=not head),
+            ColumnCurves(basis.sizes, self.curve_width(len(basis.sizes)), tabulated=not head),
             *dropout(self.curve_dropout),
             *hidden,
-            *[Residual(hidden)] * (self.depth - 1),
+            *([Residual(hidden)] if self.is_residual else hidden) * (self.depth - 1),
             Dense(outputs, head or "linear", init="zeros"),
         ]
 
     def engine(self, basis: Basis, outputs: int, head: str, device: str, seed: int) -> Engine:
-        layers = self.layers(basis, outputs, head)
-        engine = Engine(
-            Architecture(len(basis.sizes), layers), "float32", device, seed
-        ).initialise()
+        architecture = Architecture(len(basis.sizes), self.layers(basis, outputs, head))
+        precision = "bfloat16" if device == "cpu" else None  # its rounding is lost in the noise
+        engine = Engine(architecture, "float32", device, seed, precision).initialise()
         gains, scales = np.ones(SILENT + 1), np.zeros(SILENT + 1)
         gains[[SCALE, BIN, SILENT]] = self.scale_gain, self.bin_gain, 0
         scales[[VALUE, CATEGORY]] = self.curve_start, self.curve_start / 2
-        curves = engine.tensors["layers.0.curves"]
-        draws = np.random.default_rng([seed, 1]).standard_normal(curves.shape)
-        curves[:] = draws * scales[basis.roles, None]
+        values = basis.logarithmic if self.log_tails else basis.clipped
+        curves, random = engine.tensors["layers.0.curves"], np.random.default_rng([seed, 1])
+        curves[:] = random.standard_normal(curves.shape) * scales[basis.roles, None]
+        if self.waves:
+            shape = (len(basis.sizes), curves.shape[1])
+            frequencies, phases = (
+                np.repeat(draws, np.diff(basis.starts), axis=0)
+                for draws in (
+                    random.normal(0, self.waves, shape),
+                    random.uniform(0, 2 * np.pi, shape),
+                )
+            )
+            heights = np.cos(frequencies * values[:, None] + phases) / 2
+            bins = np.flatnonzero(basis.roles == BIN)
+            curves[bins] = (heights[bins] - heights[bins - 1]) / self.bin_gain
         engine.tensors["layers.0.basis"][:] = np.column_stack(
-            [gains[basis.roles], basis.means_and_knots]
+            [gains[basis.roles], basis.means, values]
         )
         return engine
 
 
+_DEEP = Recipe(
+    "relu",
+    128,
+    3,
+    bin_gain=0.48,
+    scale_gain=16,
+    curve_decay=0.6,
+    curve_start=0.56,
+    is_residual=True,
+    dropout=0,
+    decay=0.02,
+    rate=0.011,
+    rotated_sides=2,
+    label_smoothing=0,
+    epochs=26,
+    least_steps=1100,
+)
+_SMOOTH = Recipe(
+    "gelu",
+    128,
+    2,
+    bin_gain=0.22,
+    scale_gain=55,
+    curve_decay=0.3,
+    curve_start=1.5,
+    log_tails=True,
+    rotated_sides=1,
+    averaging=0.995,
+    epochs=35,
+)
 _SHARP = Recipe(
-    "relu", 128, 3, 0.008, bin_gain=0.8, scale_gain=70, curve_decay=6, label_smoothing=0.02
+    "relu",
+    128,
+    2,
+    bin_gain=1,
+    scale_gain=140,
+    curve_decay=0.3,
+    curve_start=0.3,
+    waves=1,
+    decay=0.02,
+    rotated_sides=2,
+    label_smoothing=0.1,
+    epochs=18,
+    least_steps=720,
 )
-_SMOOTH = Recipe("silu", 128, 3, 0.008, bin_gain=0.1, scale_gain=20, curve_decay=4)
+_NARROW = Recipe(
+    "gelu",
+    64,
+    4,
+    bin_gain=0.22,
+    scale_gain=55,
+    curve_decay=0.3,
+    curve_start=1.5,
+    log_tails=True,
+    waves=2.6,
+    is_residual=True,
+    rotated_sides=1,
+    averaging=0.995,
+    epochs=35,
+    least_steps=2000,
+)
+_WIDE = Recipe(
+    "relu",
+    192,
+    2,
+    bin_gain=0.24,
+    scale_gain=16,
+    curve_decay=0.4,
+    curve_start=0.56,
+    curve_dropout=0.1,
+    is_residual=True,
+    dropout=0,
+    decay=0.03,
+    rate=0.011,
+    label_smoothing=0,
+    averaging=0.995,
+    epochs=26,
+    least_steps=1100,
+)
+_GENTLE = Recipe(
+    "silu",
+    96,
+    2,
+    bin_gain=0.08,
+    scale_gain=30,
+    curve_decay=0.4,
+    most_curve_outputs=256,
+    log_tails=True,
+    rate=0.015,
+    decay=0.15,
+    rotated_sides=1,
+    epochs=30,
+    least_steps=1300,
+)
 _SPARSE = Recipe(
-    "silu", 64, 2, 0.008, bin_gain=0.5, scale_gain=120, curve_decay=60, epochs=16, least_steps=1000
+    "silu",
+    64,
+    2,
+    bin_gain=0.5,
+    scale_gain=120,
+    curve_decay=6,
+    is_residual=True,
+    epochs=16,
+    least_steps=1000,
 )
 
+PORTFOLIO = (_DEEP, _SMOOTH, _SHARP, _NARROW, _WIDE, _GENTLE, _SPARSE)
 
-def recipes_for(classifies: bool) -> list[Recipe]:
-    # Labels say less than numbers do, so classification takes more restraint.
-    restrained = replace(_SPARSE, rate=0.015, curve_dropout=0.15, curve_start=0.3)
-    return [restrained if classifies else _SPARSE, _SHARP, _SMOOTH]
+
+def portfolio(count: int, random: np.random.Generator) -> list[Recipe]:
+    """The recipes above and then, up to that count, variations on them."""
+
+    def varied(recipe: Recipe) -> Recipe:
+        names = ("bin_gain", "scale_gain", "curve_decay", "curve_start", "decay", "rate")
+        factors = random.lognormal(0, [0.6, 0.6, 0.6, 0.6, 0.6, 0.3]).tolist()
+        changes = {name: getattr(recipe, name) * f for name, f in zip(names, factors, strict=True)}
+        return replace(
+            recipe, width=recipe.width * 3 // 2, log_tails=not recipe.log_tails, **changes
+        )
+
+    return [
+        *PORTFOLIO,
+        *(varied(PORTFOLIO[i % len(PORTFOLIO)]) for i in range(count - len(PORTFOLIO))),
+    ]
 
 
 # The quickest recipe, for trials that decide how the ensemble is to be trained.
@@ -101,21 +243,32 @@ PROBE = _SPARSE
 
 # Learns how large the errors of a regression are, for its intervals.
 ERROR_SCALE = Recipe(
-    "silu", 32, 2, 0.008, bin_gain=0.1, scale_gain=20, curve_decay=30, epochs=12, least_steps=500
+    "silu",
+    32,
+    2,
+    bin_gain=0.1,
+    scale_gain=20,
+    curve_decay=3,
+    is_residual=True,
+    epochs=12,
+    least_steps=500,
 )
 
 # For imitating an ensemble, whose outputs have no noise to guard against.
 STUDENT = Recipe(
-    "silu",
-    128,
-    2,
-    0.008,
+    "relu",
+    112,
+    3,
     bin_gain=0.4,
     scale_gain=30,
-    curve_decay=0.2,
+    curve_decay=0.1,
+    curve_start=0.5,
+    most_curve_outputs=256,
+    is_residual=True,
     dropout=0,
+    rotated_sides=2,
     label_smoothing=0,
-    epochs=8,
-    most_batch_rows=128,
+    averaging=0.9,
+    most_batch_rows=512,
     may_overfit=False,
 )

@@ -1,63 +1,105 @@
-"""Trains one network to give an ensemble's outputs, so that prediction costs a tenth as much.
+"""Trains one network in place of an ensemble, so that prediction costs a tenth as much.
 
-This is distillation (Hinton, Vinyals and Dean, 2015) on made-up rows as well as real ones
-(Bucilă, Caruana and Niculescu-Mizil, 2006).
+This is distillation (Hinton, Vinyals and Dean, 2015). It is also the last fit on all rows: where
+that helps, the student leans from its teachers' outputs towards the true targets.
+
+A trial on one fold comes first. Neither that student nor its teachers learn from the fold's
+held-out rows, which decide how far to lean, and whether a student will do at all.
 """
 
+import math
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmlp._base.types import Floats
+from fastmlp._base.types import Floats, Indices
 from fastmlp._data.splits import Fold
 from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble, Trained, train_side_by_side
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
-from fastmlp._sklearn.tabular.ensemble.member import Member
+from fastmlp._sklearn.tabular.ensemble.lesson import Lesson, lesson_rows, prepare_lesson
+from fastmlp._sklearn.tabular.ensemble.member import Checkpoint, Member
 from fastmlp._sklearn.tabular.ensemble.recipes import STUDENT
+from fastmlp._sklearn.tabular.ensemble.tasks import Task
 
 _MOST_EXCESS = 0.02  # the fraction of the held-out loss that the student may add
-_MADE_UP_CELLS = (4_000_000, 20_000_000)  # the limits on 8 for each cell of the table
-# The mean fraction of a made-up row's cells that come from a second row. The student is examined
-# on rows that stay near to real ones, where its excess loss is close to that on unseen real rows.
-_MIX_TO_LEARN, _MIX_TO_EXAMINE = 0.2, 0.08
+_MOST_LEAN = 0.7  # of the way from the teachers to the targets
+_TRIAL_EPOCHS, _LEANING_EPOCHS, _LAST_EPOCHS = 5, 4, 6
+_SLICES = 20  # of the held-out rows, for a standard error. Fewer rows can judge nothing
 
 
-def _make_up_rows(context: FitContext, out: Floats, mix: float) -> None:
-    X, weights, random = context.X, context.task.weights, context.random
-    pairs = random.choice(len(X), (2, len(out)), p=weights / weights.sum())
-    for start in range(0, len(out), 1000):
-        first, second = pairs[:, start : start + 1000]
-        rates = random.uniform(0, 2 * mix, (len(first), 1))
-        swapped = random.random((len(first), X.shape[1]), np.float32) < rates
-        out[start : start + 1000] = np.where(swapped, X[second], X[first])
-
-
-def _seconds_to_label(ensemble: Ensemble, X: Floats, rows: int) -> float:
-    started = time.monotonic()
-    count = len(ensemble.outputs(X[:200]))
-    return (time.monotonic() - started) * rows / count
+class _Student(NamedTuple):
+    network: Ensemble
+    checkpoint: Checkpoint
 
 
 def distil(context: FitContext, trained: Trained) -> Ensemble:
-    """The student if it is faithful and there is time for it, and otherwise the ensemble."""
-    task, (rows, width) = context.task, context.X.shape
-    cells = int(np.clip(8 * context.X.size, *_MADE_UP_CELLS))
-    most = min(100 * rows, max(cells // (width + task.outputs), 1000))
-    taught = rows + min(max(4 * rows, 15_000), 60_000, most)
-    if _seconds_to_label(trained.ensemble, context.X, taught) > context.seconds_left / 3:
+    """The student if it passes its trial and there is time for it, and otherwise the ensemble."""
+    task, folds, fold = context.task, trained.folds, trained.folds[0]
+    # Half of any extra effort goes into more made-up rows, and half into more epochs.
+    context = replace(context, effort=min(context.effort, math.sqrt(context.effort)))
+    rows = np.unique(np.concatenate([each.train for each in folds]))
+    is_late = _seconds_to_label(context, trained.ensemble, rows) > context.seconds_left / 4
+    if is_late or len(fold.held) < _SLICES:
         return trained.ensemble
-    X = np.empty((taught + min(3000, most // 4 + 50), width), np.float32)
-    X[:rows] = context.X
-    _make_up_rows(context, X[rows:taught], _MIX_TO_LEARN)
-    _make_up_rows(context, X[taught:], _MIX_TO_EXAMINE)
-    blocks = np.array_split(X, X.size // 200_000 + 1)  # which keeps the work space small
-    outputs = np.concatenate([trained.ensemble.outputs(block) for block in blocks])
-    course = replace(context, X=X, task=task.imitation(outputs))
-    fold = Fold(*np.split(np.arange(len(X)), [taught]))
-    member = Member(course, STUDENT.for_table(rows, width), fold, context.seed())
+
+    def teachers(X: Floats) -> Floats:
+        return len(folds) * Ensemble(trained.ensemble.networks[:: len(folds)]).outputs(X)
+
+    lesson = prepare_lesson(context, teachers, fold.train)
+    trial = replace(context, verbose=False)
+    faithful = _teach(trial.within(0.3), lesson, 0, _TRIAL_EPOCHS)
+    leaning = _teach(trial.within(0.3), lesson, _MOST_LEAN, _LEANING_EPOCHS, faithful.checkpoint)
+    del lesson
+    X = context.X[fold.held]
+    share, z = _best_mix(task, faithful.network.outputs(X), leaning.network.outputs(X), fold.held)
+    excess, error = _excess_losses(task, z, taught := teachers(X), fold.held)
+    allowed = (1 + _MOST_EXCESS) ** task.loss_degree - 1
+    if (excess - 1.5 * error > allowed * task.losses(taught, fold.held)).any():
+        return trained.ensemble
+    lesson = prepare_lesson(context, trained.ensemble.outputs, rows)
+    return _teach(context, lesson, share * _MOST_LEAN, _LAST_EPOCHS, faithful.checkpoint).network
+
+
+def _seconds_to_label(context: FitContext, ensemble: Ensemble, rows: Indices) -> float:
+    started = time.monotonic()
+    count = len(ensemble.outputs(context.X[:200]))
+    return (time.monotonic() - started) * sum(lesson_rows(context, len(rows))) / count
+
+
+def _teach(
+    context: FitContext, lesson: Lesson, lean: float, epochs: int, start: Checkpoint | None = None
+) -> _Student:
+    task = context.task.imitation(lesson.outputs, lesson.real, lean)
+    course = replace(context, X=lesson.X, task=task)
+    recipe = replace(STUDENT, epochs=epochs, least_steps=40 * epochs).for_table(*context.X.shape)
+    member = Member(course, recipe, Fold(np.arange(len(lesson.X)), np.arange(1)), start)
     train_side_by_side([member], course)
-    student = Ensemble([member.network(-1)]).rescale(course.task.temperature)
-    excess = task.excess_losses(student.outputs(X[taught:]), outputs[taught:])
-    allowed = _MOST_EXCESS * task.losses(trained.held_outputs, trained.held)
-    return student if (excess <= allowed).all() else trained.ensemble
+    network = Ensemble([member.network(-1)]).rescale(task.temperature)
+    return _Student(network, member.checkpoints[-1])
+
+
+def _best_mix(task: Task, first: Floats, second: Floats, rows: Indices) -> tuple[float, Floats]:
+    """The share of `second`, and the outputs at it. A gain must stand out a little from chance."""
+
+    def mix(share: float) -> Floats:
+        return first + share * (second - first)
+
+    def cost(share: float) -> float:
+        excess, error = _excess_losses(task, mix(share), first, rows)
+        return float(np.sum(excess + error / 2))
+
+    share = min((0.0, 0.25, 0.5, 0.75, 1.0), key=cost)
+    return share, mix(share)
+
+
+def _excess_losses(task: Task, z: Floats, other: Floats, rows: Indices) -> tuple[Floats, Floats]:
+    """For each target, the loss of `z` less that of `other`, and the standard error of that."""
+
+    def excess(places: Indices) -> Floats:
+        return task.losses(z[places], rows[places]) - task.losses(other[places], rows[places])
+
+    places = np.arange(len(rows))
+    slices = [excess(places[i::_SLICES]) for i in range(_SLICES)]
+    return excess(places), np.std(slices, axis=0) / math.sqrt(_SLICES)

@@ -20,6 +20,7 @@ class Task:
     outputs: int
     head: ClassVar[str]
     temperature: ClassVar[float] = 1.0  # what the raw outputs are to be multiplied by
+    loss_degree: ClassVar[int] = 2  # `losses` go with this power of the error that people quote
 
     @property
     def strata(self) -> Numbers:
@@ -53,17 +54,25 @@ class Task:
         """The change of the raw outputs that a Newton step stands for."""
         return step
 
-    def imitation(self, z: Floats) -> "Task":
-        """The task of giving the raw outputs `z`."""
+    def imitation(self, z: Floats, rows: Indices, lean: float) -> "Task":
+        """The task of giving the raw outputs `z`, of which the first are those of `rows`.
+
+        These go the fraction `lean` of the way from there to their targets.
+        """
         raise NotImplementedError
+
+    def _leaning(
+        self, taught: Floats, truth: Floats, rows: Indices, lean: float
+    ) -> tuple[Floats, Floats, int]:
+        """The fields of an imitation."""
+        y, weights = taught.astype(np.float32), np.ones(len(taught))
+        y[: len(rows)] += lean * (truth - y[: len(rows)])
+        weights[: len(rows)] = self.weights[rows]
+        return y, weights, self.outputs
 
     def losses(self, z: Floats, rows: Indices) -> Floats:
-        """The mean loss for each target, in the terms of `excess_losses`."""
+        """The mean loss for each target."""
         return np.array([self.error(z, rows)[0]])
-
-    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
-        """What `z` adds to `losses` where `truth` are the best raw outputs."""
-        raise NotImplementedError
 
     def blend(self, candidates: Floats, rows: Indices) -> Floats:
         """The weights, none negative, of the best sum of the candidates' outputs."""
@@ -89,6 +98,7 @@ class Task:
 
 class Classification(Task):
     head = "softmax"
+    loss_degree = 1
 
     def loss(self, label_smoothing: float) -> Loss:
         return CrossEntropy(label_smoothing)
@@ -117,14 +127,10 @@ class Classification(Task):
         chances = softmax(z, axis=1)
         return (self.y[rows, None] == np.arange(self.outputs)) - chances, chances * (1 - chances)
 
-    def imitation(self, z: Floats) -> Task:
-        return _Imitation(
-            softmax(z / _Imitation.temperature, axis=1), np.ones(len(z)), self.outputs
-        )
-
-    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
-        logs = log_softmax(truth.astype(np.float64), axis=1)
-        return np.array([np.sum(np.exp(logs) * (logs - log_softmax(z, axis=1))) / len(z)])
+    def imitation(self, z: Floats, rows: Indices, lean: float) -> Task:
+        truth = self.y[rows, None] == np.arange(self.outputs)
+        taught = softmax(z / _Imitation.temperature, axis=1)
+        return _Imitation(*self._leaning(taught, truth, rows, lean))
 
 
 class _Imitation(Classification):
@@ -153,19 +159,17 @@ class Regression(Task):
     def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
         return self.y[rows] - z, np.ones_like(z)
 
-    def imitation(self, z: Floats) -> Task:
-        return Regression(z, np.ones(len(z)), self.outputs)
+    def imitation(self, z: Floats, rows: Indices, lean: float) -> Task:
+        return Regression(*self._leaning(z, self.y[rows], rows, lean))
 
     def losses(self, z: Floats, rows: Indices) -> Floats:
         return np.asarray((self.fractions(rows) * (z - self.y[rows]) ** 2).sum(axis=0))
-
-    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
-        return np.asarray(((z - truth) ** 2).mean(axis=0))
 
 
 @dataclass(frozen=True)
 class QuantileRegression(Regression):
     level: float
+    loss_degree = 1
 
     def loss(self, label_smoothing: float) -> Loss:
         return Quantile(self.level)
@@ -191,8 +195,12 @@ class QuantileRegression(Regression):
         return misses - misses.mean(axis=0), np.ones_like(z)
 
     def losses(self, z: Floats, rows: Indices) -> Floats:
-        """A variance that outliers do not inflate."""
-        return np.asarray((self.fractions(rows) * abs(z - self.y[rows])).sum(axis=0) ** 2)
+        miss = z - self.y[rows]
+        return np.asarray((self.fractions(rows) * ((miss > 0) - self.level) * miss).sum(axis=0))
+
+    def imitation(self, z: Floats, rows: Indices, lean: float) -> Task:
+        """The targets would pull towards their mean, so the student keeps to its teachers."""
+        return super().imitation(z, rows, 0)
 
 
 @dataclass(frozen=True)
@@ -230,15 +238,12 @@ class LogLinkRegression(Task):
     def effect(self, step: Floats) -> Floats:
         return np.asarray(np.log1p(np.maximum(step, -0.999)))
 
-    def imitation(self, z: Floats) -> Task:
-        means = np.exp(_bounded(z)).astype(np.float32)
-        return LogLinkRegression(means, np.ones(len(z)), self.outputs, self.power)
+    def imitation(self, z: Floats, rows: Indices, lean: float) -> Task:
+        fields = self._leaning(np.exp(_bounded(z)), self.y[rows], rows, lean)
+        return LogLinkRegression(*fields, self.power)
 
     def losses(self, z: Floats, rows: Indices) -> Floats:
         return np.asarray((self.fractions(rows) * self._half_deviance(z, self.y[rows])).sum(axis=0))
-
-    def excess_losses(self, z: Floats, truth: Floats) -> Floats:
-        return np.asarray(self._half_deviance(z, np.exp(_bounded(truth))).mean(axis=0))
 
 
 def _bounded(z: Floats) -> Floats:

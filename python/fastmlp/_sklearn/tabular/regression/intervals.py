@@ -53,7 +53,7 @@ class ErrorModel:
         task = LogLinkRegression(ratios, weights[rows] / weights[rows].mean(), y.shape[1], 1.0)
         context = replace(context, X=context.X[held[rows]], task=task)
         folds = make_folds(context, np.arange(len(rows)), groups[held[rows]], 2)
-        networks, judged, log_scales = train_ensemble(context, [ERROR_SCALE], folds)
+        networks, judged, log_scales, _ = train_ensemble(context, [ERROR_SCALE], folds)
 
         rows = rows[judged]
         relative, counted = errors[rows] / np.exp(log_scales), ~is_zero[rows]

@@ -209,7 +209,7 @@ class Backtest:
         if entities is not None and np.isin(entities[later], entities[earlier]).mean() < 0.5:
             groups = join(groups, entities)
         folds = make_folds(context, earlier, groups)[:1]
-        ensemble, held, outputs = train_ensemble(context, [PROBE], folds)
+        ensemble, held, outputs, _ = train_ensemble(context, [PROBE], folds)
         before = self._variance(outputs + offsets[held], held)
         outcomes = []
         for trend in trends:
