@@ -95,10 +95,10 @@ class Member(Hook):
         engine = self.recipe.engine(
             context.basis, task.outputs, task.head, context.device, self.seed
         )
+        curves, _, *dense = engine.tensors
         if self._start:
-            curves, _, *dense = engine.tensors
-            engine.write(dict(zip([curves, *dense], self._start.weights, strict=True)))
-        return engine
+            return engine.write(dict(zip([curves, *dense], self._start.weights, strict=True)))
+        return engine.write({dense[-1]: task.first_outputs(self.fold.train)})
 
     def _split_into_parts(self, engine: Engine) -> list[Subset]:
         """A large table is gone through in parts, so that no pass takes long."""

@@ -46,6 +46,10 @@ class Task:
         """The best raw outputs for these rows that ignore the inputs."""
         return self.intercept(np.zeros((len(rows), self.outputs)), rows)
 
+    def first_outputs(self, rows: Indices) -> Floats:
+        """What a network gives before it has learned. A bias would take many steps to get there."""
+        return self.constant(rows)
+
     def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
         """Each cell's score and information: their ratio is a Newton step on its output."""
         raise NotImplementedError
@@ -122,6 +126,9 @@ class Classification(Task):
     def constant(self, rows: Indices) -> Floats:
         totals = np.bincount(self.y[rows], self.weights[rows], self.outputs)
         return np.asarray(np.log(totals + 1e-9))
+
+    def first_outputs(self, rows: Indices) -> Floats:
+        return np.zeros(self.outputs)  # a rare class would start too far down
 
     def residuals(self, z: Floats, rows: Indices) -> tuple[Floats, Floats]:
         chances = softmax(z, axis=1)
