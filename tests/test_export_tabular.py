@@ -228,6 +228,17 @@ def test_known_entities_get_their_effects(tmp_path):
     assert_same_answers(model, tmp_path, table[1200:])
 
 
+def test_crosses_of_categories(tmp_path):
+    random = np.random.default_rng(0)
+    codes = random.integers(24, size=(4000, 3))
+    table = pd.DataFrame(codes, columns=["from", "to", "line"]).map("stop {}".format)
+    y = random.standard_normal((24, 24))[codes[:, 0], codes[:, 1]] + random.random(4000)
+    model = fitted(table[:3000], y[:3000])
+    assert len(model._model.crosses.pairs) > 1
+    table.loc[::20, "to"], table.loc[::30, "from"] = "new", None
+    assert_same_answers(model, tmp_path, table[3000:])
+
+
 def test_numbers_as_text_and_other_dates_go_in_as_numbers(tmp_path):
     given, random = numbers_and_noise()
     given["a"] = given["a"].round(2)

@@ -72,18 +72,17 @@ def compare(task: Task, model: Any, table: Table) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="tables, as tables.py describes them")
-    parser.add_argument("--effort", type=float, default=0.1)
-    parser.add_argument("--rows", type=int, default=5000, help="the most to fit on")
+    parser.add_argument("--effort", type=float, default=0.2)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)  # of unused columns
     table = Table("Largest differences", ["Table", "ONNX Runtime", "C", "Other labels"])
     for task in read_tasks(arguments.folder):
         kind = fm.TabularClassifier if task.classifies else fm.TabularRegressor
-        model, rows = kind(effort=arguments.effort, random_state=0), slice(arguments.rows)
+        model = kind(effort=arguments.effort, random_state=0)
         try:
-            compare(task, model.fit(task.X[rows], task.y[rows]), table)
+            compare(task, model.fit(task.X, task.y), table)
         except ValueError as error:
             if not (spelled := [name for name in task.X if f"{name!r} (" in str(error)]):
                 raise
-            model.set_params(categorical_features=spelled).fit(task.X[rows], task.y[rows])
+            model.set_params(categorical_features=spelled).fit(task.X, task.y)
             compare(task._replace(name=f"{task.name}, with {spelled} as categories"), model, table)

@@ -12,7 +12,7 @@ import numpy as np
 from fastmlp._base.types import Floats, Indices, Numbers
 from fastmlp._sklearn.tabular.columns.readers.categories import MAX_CATEGORIES
 
-_RADIX = MAX_CATEGORIES + 1
+RADIX = MAX_CATEGORIES + 1
 _MIN_ROWS = 2  # as for a column's own categories
 _MAX_FEATURES, _MAX_CROSSES = 10, 24
 _MIN_CELLS = 200  # a network learns fewer by itself
@@ -22,7 +22,7 @@ _MIN_REFINEMENT = 1.2  # a cross's distinct values over those of its larger feat
 def cell_keys(X: Floats, pairs: Indices) -> Indices:
     """(rows, pairs): one number for each pair of codes, in a range of its own for each cross."""
     codes = X.take(pairs, axis=1).astype(np.int64)
-    return np.asarray((np.arange(len(pairs)) * _RADIX + codes[..., 0]) * _RADIX + codes[..., 1])
+    return np.asarray((np.arange(len(pairs)) * RADIX + codes[..., 0]) * RADIX + codes[..., 1])
 
 
 def promising_pairs(X: Floats, sizes: tuple[int, ...]) -> Indices:
@@ -62,7 +62,7 @@ class Crosses:
     @cached_property
     def starts(self) -> Indices:
         """Each cross's first place in `keys`, and then their number."""
-        return self.keys.searchsorted(np.arange(len(self.pairs) + 1) * _RADIX**2)
+        return self.keys.searchsorted(np.arange(len(self.pairs) + 1) * RADIX**2)
 
     @cached_property
     def _padded(self) -> Indices:

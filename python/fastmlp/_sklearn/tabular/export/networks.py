@@ -11,12 +11,14 @@ from fastmlp._io.graph.values import (
     Function,
     Value,
     apply,
+    concatenate,
     find_keys,
     interpolate,
     lookup,
     where,
 )
 from fastmlp._sklearn.tabular.columns.features import LIMIT
+from fastmlp._sklearn.tabular.crosses import RADIX, Crosses
 from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble
 from fastmlp._sklearn.tabular.grouping.effects import (
     FACTORS,
@@ -27,7 +29,7 @@ from fastmlp._sklearn.tabular.grouping.effects import (
 from fastmlp._sklearn.tabular.model import Model
 from fastmlp._sklearn.tabular.regression.trend import Clock, Trend
 
-_LOWERED = {"members", "entities", "members_weight", "known"}
+_LOWERED = {"members", "crosses", "entities", "members_weight", "known"}
 
 
 def ensemble_outputs(ensemble: Ensemble, name: str, X: Value) -> Value:
@@ -44,6 +46,8 @@ def raw_outputs(model: Model, trend: Trend | None, X: Value) -> Value:
     ]:
         raise ValueError(f"cannot export a model that has {' and '.join(others)}")
     seen = before_the_end(trend, X)
+    if model.crosses:
+        seen = concatenate([seen, _cross_codes(model.crosses, seen)]).named("crossed")
     z = ensemble_outputs(model.members, "network", seen)
     if model.entities:
         entity = find_entity(model.entities, X)
@@ -56,6 +60,14 @@ def raw_outputs(model: Model, trend: Trend | None, X: Value) -> Value:
     if trend and trend.is_sloped:
         z += times(trend.clock, X[trend.clock.index]) * trend.slopes
     return z
+
+
+def _cross_codes(crosses: Crosses, X: Value) -> Value:
+    """What `Crosses.append_to` appends."""
+    first, second = (X[features].cast("float64") for features in crosses.pairs.T)
+    cells = ((first + np.arange(first.width) * RADIX) * RADIX + second).named("cells")
+    places = find_keys(crosses.keys, cells).named("places")
+    return where(places < 0, 0, places + (1 - crosses.starts[:-1])).cast(X.dtype)
 
 
 def find_entity(entities: EntityEffects, X: Value) -> Value:
