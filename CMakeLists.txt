@@ -45,6 +45,7 @@ add_library(fastmlp_core STATIC
   cpp/model/staging.cpp
   cpp/train/backprop.cpp
   cpp/train/subset.cpp
+  cpp/train/dense_gram.cpp
   cpp/train/gram.cpp
   cpp/train/lbfgs.cpp
   cpp/train/least_squares.cpp

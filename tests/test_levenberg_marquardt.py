@@ -80,6 +80,11 @@ def test_a_step_is_the_oracles(rows, residuals):
     check_step(net, rows, list(net.parameters), bool(residuals), residuals)
 
 
+def test_a_step_through_layers_whose_own_squares_are_summed_by_pairs():
+    net = dense_network([5, 17, 19, 13, 2], "tanh")
+    check_step(net, 390, list(net.parameters))
+
+
 @pytest.mark.parametrize("name", ["activation", "layer_norm", "batch_norm", "embedding"])
 def test_a_step_through_other_and_frozen_layers(name):
     layers = [fm.Embedding({1: 4, 4: 3}, 3), *STACKS[name][1:]] if "emb" in name else STACKS[name]
@@ -149,6 +154,7 @@ def test_the_thread_count_changes_no_bit(optimizer, rows):
             X = inputs_for(net, rows)
             equations = [fm.Equation(X, traced), fm.Equation(X[:99], called)]
             net.fit(X, X[:, :2], 2, "full", optimizer, equations=equations)
+            net.fit(X, X[:, :2], 1, "full")
             results.append(snapshot(net) | {"hessian": net.hessian(X)})
     finally:
         fm.set_num_threads(before)

@@ -99,6 +99,8 @@ struct JetGoal {
   T* jacobian = nullptr;  // a row of `points` cells for each parameter that learns
 };
 
+inline constexpr Index kHessianRows = 4;
+
 template <class T>
 struct JetKernels {
   // `channels` are the value, all others after the value has been through, or all.
@@ -106,8 +108,9 @@ struct JetKernels {
   // From the adjoint of the last step's output.
   void (*backward)(const JetBlock<T>& block, const JetGoal<T>& goal);
   // After first derivatives have gone forward, and the value's adjoint from one output back: that
-  // output's second derivatives by channel `last` and by each channel from 1 to `last`.
-  void (*hessian_row)(const JetBlock<T>& block, Index last, T* rows);
+  // output's second derivatives by each of `inputs` and each input up to their last. `inputs` are a
+  // piece of kHessianRows, and each has a row of `sums` with the points of one input after another.
+  void (*hessian_rows)(const JetBlock<T>& block, Range inputs, Matrix<T> sums);
 };
 
 }  // namespace fastmlp

@@ -13,6 +13,9 @@ inline constexpr Index kPanel = 24;
 struct PanelKernels {
   // panel = fromᵀ, where `from` has kPanel rows at most.
   void (*transpose)(Matrix<const double> from, double* panel);
+  // panel[p][c] = left[c][p] · right[c][p], for `cols` columns. The factors are whole cache lines.
+  void (*transpose_products)(const double* const* left, const double* const* right, Index cols,
+                             Index rows, double* panel);
   // tile += aᵀ · b. The tile after it is fetched meanwhile.
   void (*add_product)(const double* a, const double* b, Index rows, double* tile);
   // across += panelᵀ · down

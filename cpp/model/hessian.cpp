@@ -4,6 +4,23 @@
 #include "model/staging.hpp"
 
 namespace fastmlp {
+namespace {
+
+// Writes what `hessian_rows` has given into both triangles of each point's matrix.
+template <class T>
+void mirror(Matrix<T> sums, Range rows, Index inputs, Matrix<T> matrices) {
+  const Index points = sums.cols / inputs;
+  for (Index i = rows.begin; i < rows.end; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      const T* cells = sums.row(i - rows.begin) + j * points;
+      T *lower = matrices.data + i * inputs + j, *upper = matrices.data + j * inputs + i;
+      for (Index p = 0; p < matrices.rows; ++p)
+        lower[p * matrices.stride] = upper[p * matrices.stride] = cells[p];
+    }
+  }
+}
+
+}  // namespace
 
 template <class T>
 void hessian(const Network<T>& network, const DenseArray& input, T* out, Heartbeat& heartbeat) {
@@ -17,8 +34,9 @@ void hessian(const Network<T>& network, const DenseArray& input, T* out, Heartbe
 
   Faults faults;
   network.backend.for_blocks(ceil_div(input.rows, shard_rows), cost, [&](Index shard) {
-    JetPass<T> pass(network.backend, program, channels, inputs * points * sizeof(T));
-    auto* cells = static_cast<T*>(pass.spare());
+    JetPass<T> pass(network.backend, program, channels, kHessianRows * inputs * points * sizeof(T));
+    const Matrix<T> sums{static_cast<T*>(pass.spare()), kHessianRows, inputs * points,
+                         inputs * points};
     for (Index i = 0; i < inputs; ++i) pass.fill(pass.input(i, 1 + i), 1);
     const Range all = Range{0, input.rows}.piece(shard, shard_rows);
     for (Index block = 0; block < ceil_div(all.size(), points); ++block) {
@@ -28,14 +46,13 @@ void hessian(const Network<T>& network, const DenseArray& input, T* out, Heartbe
       pass.keep_constant_derivatives();
       for (Index output = 0; output < outputs; ++output) {
         pass.differentiate(output, 0);
-        for (Index i = 0; i < inputs; ++i) {
-          if (i % 16 == 0) heartbeat.beat();
-          pass.hessian_row(1 + i, cells);
-          T* matrix = out + rows.begin * row_cells + output * inputs * inputs;
-          for (Index p = 0; p < rows.size(); ++p, matrix += row_cells) {
-            for (Index j = 0; j <= i; ++j)
-              matrix[i * inputs + j] = matrix[j * inputs + i] = cells[j * points + p];
-          }
+        for (Index piece = 0; piece < ceil_div(inputs, kHessianRows); ++piece) {
+          if (piece % 4 == 0) heartbeat.beat();
+          const Range some = Range{0, inputs}.piece(piece, kHessianRows);
+          pass.hessian_rows(some, sums);
+          mirror(sums, some, inputs,
+                 {out + rows.begin * row_cells + output * inputs * inputs, rows.size(),
+                  inputs * inputs, row_cells});
         }
       }
     }

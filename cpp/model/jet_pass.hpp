@@ -33,6 +33,7 @@ class JetPass {
     std::fill_n(block_.values, program.input.width * block_.stride, T(0));
   }
 
+  const JetBlock<T>& block() const { return block_; }
   Index points() const { return block_.points; }
   Index channels() const { return block_.channels.count(); }
   void* spare() const { return block_.values + own_cells(); }
@@ -94,7 +95,9 @@ class JetPass {
     backward({{channel, channel + 1}, channel + 1, true});
   }
 
-  void hessian_row(Index last, T* rows) const { kernels_.hessian_row(block_, last, rows); }
+  void hessian_rows(Range inputs, Matrix<T> sums) const {
+    kernels_.hessian_rows(block_, inputs, sums);
+  }
 
  private:
   static JetBlock<T> shape(const JetProgram& program, const JetChannels& channels) {

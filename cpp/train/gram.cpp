@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace fastmlp {
-namespace {
-
-constexpr Index kTile = kPanel * kPanel;
-// So many rows of a group of panels stay in the second-level cache while the others go by.
-constexpr Index kSliceRows = 256, kGroup = 8;
-
-}  // namespace
 
 Gram::Gram(Backend<double>& backend, Index side)
     : backend_(backend),
@@ -17,33 +10,6 @@ Gram::Gram(Backend<double>& backend, Index side)
       panels_(ceil_div(side, kPanel)),
       sums_(backend.device, panels_ * (panels_ + 1) / 2 * kTile),
       upper_(Buffer<double>::uninitialised(backend.device, sums_.size())) {}
-
-void Gram::add(const Panels& a, Index rows, Heartbeat& heartbeat) {
-  const Index groups = ceil_div(panels_, kGroup), slices = ceil_div(rows, kSliceRows);
-  const Index slice_rows = ceil_div(rows, slices);
-  for (Index g = 0; g < groups; ++g) {
-    const Range group = Range{0, panels_}.piece(g, kGroup);
-    const Index cols = panels_ - group.begin;
-    const auto add_slices = [&](Range run) {
-      const auto cost = static_cast<double>(cols * group.size() * run.size() * slice_rows * kTile);
-      backend_.for_blocks(cols, cost, [&](Index i) {
-        heartbeat.beat();
-        const Index col = panels_ - 1 - i;  // the short ones come last
-        for (Index s = run.begin; s < run.end; ++s) {
-          const Range slice = Range{0, rows}.piece(s, slice_rows);
-          for (Index row = group.begin; row < min(group.end, col + 1); ++row) {
-            kernels_.add_product(a.at(row, slice.begin), a.at(col, slice.begin), slice.size(),
-                                 tile(sums_, row, col));
-          }
-        }
-      });
-    };
-    // Few panels take several slices in one meeting of the threads.
-    const Index at_once = std::max<Index>(kGroup / group.size(), 1);
-    for (Index run = 0; run < ceil_div(slices, at_once); ++run)
-      add_slices(Range{0, slices}.piece(run, at_once));
-  }
-}
 
 double Gram::trace() const {
   double sum = 0;

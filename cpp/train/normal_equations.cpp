@@ -13,9 +13,9 @@ Index count_residuals(const std::vector<TermRows>& terms) {
 
 // Of J, between two updates of Jᵀ·J. Their number does not show in the result.
 Index rows_at_once(Backend<double>& backend, const std::vector<TermRows>& terms, Index parameters) {
-  constexpr Index kLeastRows = 256, kCellsInCache = 48 << 10;
+  constexpr Index kCellsInCache = 48 << 10;
   const auto cost = static_cast<double>(count_residuals(terms) * parameters);
-  Index rows = std::max(kLeastRows, kCellsInCache / parameters) * min(backend.parallelism(cost), 8);
+  Index rows = std::max(kSliceRows, kCellsInCache / parameters) * min(backend.parallelism(cost), 8);
   for (const TermRows& source : terms)
     rows = std::max(rows, block_points(source) * source.term.layout.count);
   return rows;
@@ -33,7 +33,16 @@ NormalEquations::NormalEquations(LeastSquares<double>& problem, const std::vecto
       jacobian_(problem.backend.device,
                 is_dual_ ? parameters_ : rows_at_once(problem.backend, terms, parameters_),
                 is_dual_ ? residuals_ : parameters_),
-      gram_(problem.backend, min(residuals_, parameters_)) {}
+      gram_(problem.backend, min(residuals_, parameters_)) {
+  const auto reads_values = [](const TermRows& source) {
+    return source.term.channels().count() == 1;
+  };
+  if (is_dual_ || !std::all_of(terms.begin(), terms.end(), reads_values)) return;
+  for (const JetStep& step : problem.program.steps) {
+    if (DenseGram::saves_work(step))
+      dense_grams_.emplace_back(problem.backend, step, jacobian_.rows);
+  }
+}
 
 // `columns` has a row for each parameter, and a column for each row of J from `first_row` on.
 void NormalEquations::store(Matrix<const double> columns, Index first_row) {
@@ -62,8 +71,21 @@ void NormalEquations::write_pieces(std::span<const Piece> pieces, Parameters her
       heartbeat.beat();
       pass.jacobian(k, pass.spare());
       store({pass.spare(), parameters_, own.cols, pass.points()}, first_row + k * own.cols);
+      for (const DenseGram& layer : dense_grams_)
+        layer.store(pass.jets(), own.cols, first_row + k * own.cols);
     }
   });
+}
+
+void NormalEquations::add_to_gram(Index rows, Heartbeat& heartbeat) {
+  const auto tile = [&](Index row, Index col) -> double* {
+    for (const DenseGram& layer : dense_grams_) {
+      if (row >= layer.panels().begin && col < layer.panels().end) return nullptr;
+    }
+    return row <= col ? gram_.sums(row, col) : nullptr;
+  };
+  add_products(problem_.backend, jacobian_, jacobian_, rows, tile, heartbeat);
+  for (DenseGram& layer : dense_grams_) layer.add(rows, heartbeat);
 }
 
 void NormalEquations::linearise(Parameters here, Heartbeat& heartbeat) {
@@ -72,11 +94,12 @@ void NormalEquations::linearise(Parameters here, Heartbeat& heartbeat) {
   Index rows = 0;
   const auto use_pieces = [&] {
     write_pieces(pieces, here, heartbeat);
-    gram_.add(jacobian_, is_dual_ ? parameters_ : rows, heartbeat);
+    add_to_gram(is_dual_ ? parameters_ : rows, heartbeat);
     pieces.clear();
     rows = 0;
   };
   gram_.clear();
+  for (DenseGram& layer : dense_grams_) layer.clear();
   for (Index term = 0; term < std::ssize(terms_); ++term) {
     const Range all{0, terms_[term].rows};
     const Index length = block_points(terms_[term]);
@@ -88,6 +111,7 @@ void NormalEquations::linearise(Parameters here, Heartbeat& heartbeat) {
     }
   }
   use_pieces();
+  for (const DenseGram& layer : dense_grams_) layer.write_to(gram_);
 }
 
 NormalEquations::RightSide NormalEquations::right_side(Parameters here, Parameters there,

@@ -3,7 +3,7 @@
 // where J has a row for each residual of all terms, and a column for each parameter that learns.
 #pragma once
 
-#include "train/gram.hpp"
+#include "train/dense_gram.hpp"
 #include "train/least_squares.hpp"
 
 namespace fastmlp {
@@ -37,6 +37,7 @@ class NormalEquations {
   };
 
   void write_pieces(std::span<const Piece> pieces, Parameters here, Heartbeat& heartbeat);
+  void add_to_gram(Index rows, Heartbeat& heartbeat);
   void store(Matrix<const double> columns, Index first_row);
 
   LeastSquares<double>& problem_;
@@ -46,6 +47,7 @@ class NormalEquations {
   bool is_dual_;     // there are fewer residuals than parameters
   Panels jacobian_;  // some rows of J or, if dual, all of Jᵀ
   Gram gram_;
+  std::vector<DenseGram> dense_grams_;
   double shift_ = 0;
 };
 

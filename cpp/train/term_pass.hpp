@@ -65,6 +65,7 @@ class TermPass {
   }
 
   Index points() const { return jets_.points(); }
+  const JetPass<T>& jets() const { return jets_; }
   double* spare() const { return spare_; }
 
   void move_to(Range rows) {

@@ -6,8 +6,9 @@
 namespace fastmlp::FASTMLP_ISA {
 
 extern constinit const DerivativeKernels derivative_table{
-    {forward_jets<float>, backward_jets<float>, hessian_row<float>},
-    {forward_jets<double>, backward_jets<double>, hessian_row<double>},
-    {transpose_to_panel, add_product, add_columns, add_rows, factor_tile, solve_tile}};
+    {forward_jets<float>, backward_jets<float>, hessian_rows<float>},
+    {forward_jets<double>, backward_jets<double>, hessian_rows<double>},
+    {transpose_to_panel, transpose_products, add_product, add_columns, add_rows, factor_tile,
+     solve_tile}};
 
 }  // namespace fastmlp::FASTMLP_ISA

@@ -85,31 +85,32 @@ class JetWork {
   }
 
   // Only curves and products bend, so a Hessian is the sum over them of adjoint · second derivative
-  // · tangent · tangent. This adds the step's part for channel `last` and `Count` from `first` on.
-  template <int Count>
-  __attribute__((noinline, flatten)) void add_bends(Index last, Index first, T* rows) const {
+  // · tangent · tangent. This adds the step's part for `Rows` channels from `top` on and `Cols`
+  // from `left` on.
+  template <int Rows, int Cols>
+  __attribute__((noinline, flatten)) void add_bends(Index top, Index left, Matrix<T> sums) const {
     const Index n = block_.points;
     each_point([&](Index p) {
-      Tile<T, 1, Count> tile;
-      tile.each([&](V& sum, int, Index lane) { sum = load(rows + lane / kLanes<T> * n + p); });
+      Tile<T, Rows, Cols> tile;
+      const auto cell = [&](int r, Index lane) { return sums.row(r) + lane / kLanes<T> * n + p; };
+      tile.each([&](V& sum, int r, Index lane) { sum = load(cell(r, lane)); });
       const auto add = [&](V factor, const T* x, const T* y) {
-        const V scaled = factor * load(x + last * n + p);
-        tile.each([&](V& sum, int, Index lane) {
-          sum = fma(scaled, load(y + (first + lane / kLanes<T>)*n + p), sum);
+        tile.each([&](V& sum, int r, Index lane) {
+          sum = fma(factor * load(x + (top + r) * n + p), load(y + (left + lane / kLanes<T>)*n + p),
+                    sum);
         });
       };
-      for (Index u = 0; u < step_.out.width; ++u) {
-        const V adjoint = load(block_.adjoint(step_.out, u) + p);
+      for (Index u = 0; u < step_.out.width && step_.kind == JetStep::curve; ++u) {
         const T* x = block_.value(step_.in, u);
-        if (step_.kind == JetStep::curve) {
-          add(adjoint * load(slopes(u) + n + p), x, x);
-          continue;
-        }
-        const T* y = block_.value(step_.other, u % step_.other.width);
-        add(adjoint, x, y);
-        add(adjoint, y, x);
+        add(load(block_.adjoint(step_.out, u) + p) * load(slopes(u) + n + p), x, x);
       }
-      tile.each([&](V& sum, int, Index lane) { put(rows + lane / kLanes<T> * n + p, sum); });
+      for (Index u = 0; u < step_.out.width && step_.kind == JetStep::multiply; ++u) {
+        const T *x = block_.value(step_.in, u),
+                *y = block_.value(step_.other, u % step_.other.width);
+        add(load(block_.adjoint(step_.out, u) + p), x, y);
+        add(load(block_.adjoint(step_.out, u) + p), y, x);
+      }
+      tile.each([&](V& sum, int r, Index lane) { put(cell(r, lane), sum); });
     });
   }
 

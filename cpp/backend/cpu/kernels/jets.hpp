@@ -83,13 +83,16 @@ void backward_jets(const JetBlock<T>& block, const JetGoal<T>& goal) {
 }
 
 template <class T>
-void hessian_row(const JetBlock<T>& block, Index last, T* rows) {
-  __builtin_memset(rows, 0, last * block.points * sizeof(T));
+void hessian_rows(const JetBlock<T>& block, Range inputs, Matrix<T> sums) {
+  __builtin_memset(sums.data, 0, inputs.size() * sums.stride * sizeof(T));
   for (const JetStep& step : block.steps) {
     const JetWork<T> work(block, step, {});
-    for (Index done = 0; done < last && step.bends(); done += kRowVectors) {
-      with_constant<kRowVectors>(min(last - done, kRowVectors), [&](auto count) {
-        work.template add_bends<count>(last, 1 + done, rows + done * block.points);
+    for (Index left = 0; left <= inputs.begin && step.bends(); left += kHessianRows) {
+      const Matrix<T> part = sums.col_range({left * block.points, sums.cols});
+      with_constant<kHessianRows>(inputs.size(), [&](auto rows) {
+        left == inputs.begin
+            ? work.template add_bends<rows, rows>(1 + left, 1 + left, part)
+            : work.template add_bends<rows, kHessianRows>(1 + inputs.begin, 1 + left, part);
       });
     }
   }

@@ -12,6 +12,22 @@ inline void transpose_to_panel(Matrix<const double> from, double* panel) {
   transpose(from, panel, kPanel);
 }
 
+__attribute__((flatten)) inline void transpose_products(const double* const* left,
+                                                        const double* const* right, Index cols,
+                                                        Index rows, double* panel) {
+  constexpr Index kRowsAtOnce = 32;
+  alignas(64) double products[kPanel * kRowsAtOnce];
+  for (Index first = 0; first < rows; first += kRowsAtOnce) {
+    const Index count = min(kRowsAtOnce, rows - first);
+    for (Index c = 0; c < cols; ++c) {
+      for (Index r = 0; r < count; r += kLanes<double>)
+        (load(left[c] + first + r) * load(right[c] + first + r))
+            .store_aligned(products + c * kRowsAtOnce + r);
+    }
+    transpose_inline<double>({products, cols, count, kRowsAtOnce}, panel + first * kPanel, kPanel);
+  }
+}
+
 inline void add_product(const double* a, const double* b, Index rows, double* tile) {
   if (rows == 0) return;
   Panel<double> panel{};
