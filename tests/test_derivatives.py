@@ -283,6 +283,8 @@ def test_other_refusals():
         net.hessian(with_cell(POINTS, (4, 1), np.nan))
     with pytest.raises(ValueError, match="NaN for input 1, which holds category codes"):
         stack_network("embedding").fit(np.ones(5), [0, 0], jacobian=np.ones((2, 5)))
+    with pytest.raises(fm.DivergenceError, match=r"\[0\]'s residual is not finite in row 0, at x"):
+        net.fit(POINTS, POINTS[:, 0], **equation(lambda x, u, du, d2u: np.log(u - 99)))
     assert net.hessian(POINTS[:0]).shape == (0, 1, 2, 2)
 
 

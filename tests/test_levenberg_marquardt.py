@@ -221,7 +221,8 @@ def test_the_regressors_solver():
     assert_same_bits(sparse.network_, model.network_)
     assert fm.MLPRegressor(**settings, early_stopping=True).fit(X, y).best_validation_score_ > 0.99
     assert not hasattr(model, "partial_fit")
-    with pytest.raises(ValueError, match="'lm' needs loss='squared_error'"):
-        fm.MLPRegressor("poisson", **settings).fit(X, abs(y))
+    with pytest.raises(ValueError, match="too many"):
+        model.set_params(hidden_layer_sizes=(1000, 1000)).fit(X, y)
+    assert_same_bits(model.network_, sparse.network_)
     with pytest.raises(ValueError, match="solver"):
         fm.MLPClassifier(**settings).fit(X, y > 0)

@@ -15,10 +15,7 @@ Index count_residuals(const std::vector<TermRows>& terms) {
 Index rows_at_once(Backend<double>& backend, const std::vector<TermRows>& terms, Index parameters) {
   constexpr Index kCellsInCache = 48 << 10;
   const auto cost = static_cast<double>(count_residuals(terms) * parameters);
-  Index rows = std::max(kSliceRows, kCellsInCache / parameters) * min(backend.parallelism(cost), 8);
-  for (const TermRows& source : terms)
-    rows = std::max(rows, block_points(source) * source.term.layout.count);
-  return rows;
+  return std::max(kSliceRows, kCellsInCache / parameters) * min(backend.parallelism(cost), 8);
 }
 
 }  // namespace
@@ -62,17 +59,17 @@ void NormalEquations::write_pieces(std::span<const Piece> pieces, Parameters her
                                    Heartbeat& heartbeat) {
   const double cost = 4 * problem_.program.cost * static_cast<double>(pieces.back().first_row);
   problem_.backend.for_blocks(std::ssize(pieces), cost, [&](Index i) {
-    const auto [term, points, first_row] = pieces[i];
+    const auto [term, points, residuals, first_row] = pieces[i];
     TermPass<double> pass(problem_.backend, problem_.program, terms_[term],
                           TermPass<double>::all_directions, parameters_);
     pass.move_to(points);
-    const Matrix<const double> own = pass.residuals(here[term], true);
-    for (Index k = 0; k < own.rows; ++k) {
+    pass.residuals(here[term], true);
+    for (Index k = 0, count = points.size(); k < residuals.size(); ++k) {
       heartbeat.beat();
-      pass.jacobian(k, pass.spare());
-      store({pass.spare(), parameters_, own.cols, pass.points()}, first_row + k * own.cols);
+      pass.jacobian(residuals.begin + k, pass.spare());
+      store({pass.spare(), parameters_, count, pass.points()}, first_row + k * count);
       for (const DenseGram& layer : dense_grams_)
-        layer.store(pass.jets(), own.cols, first_row + k * own.cols);
+        layer.store(pass.jets(), count, first_row + k * count);
     }
   });
 }
@@ -101,13 +98,16 @@ void NormalEquations::linearise(Parameters here, Heartbeat& heartbeat) {
   gram_.clear();
   for (DenseGram& layer : dense_grams_) layer.clear();
   for (Index term = 0; term < std::ssize(terms_); ++term) {
-    const Range all{0, terms_[term].rows};
-    const Index length = block_points(terms_[term]);
-    for (Index block = 0; block < ceil_div(all.end, length); ++block) {
-      const Range points = all.piece(block, length);
-      const Index count = points.size() * terms_[term].term.layout.count;
-      if (rows + count > room) use_pieces();
-      pieces.push_back({term, points, std::exchange(rows, rows + count)});
+    const Range all_points{0, terms_[term].rows}, all_residuals{0, terms_[term].term.layout.count};
+    const Index length = block_points(terms_[term]), at_once = kSliceRows / length;
+    for (Index block = 0; block < ceil_div(all_points.end, length); ++block) {
+      for (Index run = 0; run < ceil_div(all_residuals.end, at_once); ++run) {
+        const Range points = all_points.piece(block, length),
+                    residuals = all_residuals.piece(run, at_once);
+        const Index count = points.size() * residuals.size();
+        if (rows + count > room) use_pieces();
+        pieces.push_back({term, points, residuals, std::exchange(rows, rows + count)});
+      }
     }
   }
   use_pieces();

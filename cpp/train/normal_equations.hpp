@@ -29,10 +29,10 @@ class NormalEquations {
   Vector solve(Vector side, const Vector& pull) const;
 
  private:
-  // Rows of J: those of a block of one term's points.
+  // Rows of J: for some of one term's residuals in turn, those of a block of its points.
   struct Piece {
     Index term;
-    Range points;
+    Range points, residuals;
     Index first_row;
   };
 

@@ -18,7 +18,7 @@ from science_problems import Array, Problem
 
 jax.config.update("jax_enable_x64", True)
 
-HISTORY = 50  # of L-BFGS, for all
+HISTORY = 50  # of L-BFGS on a surrogate, for all; on an equation, optax's own 10
 RATE = 0.01  # of Adam at the start of its cosine
 
 
@@ -103,11 +103,11 @@ def _timed_jax(function: Callable[..., Any], *arguments: Any) -> tuple[Any, floa
 
 
 def _jax_lbfgs(
-    loss: Callable[[Any], Any], weights: Any, steps: int, seconds: float
+    loss: Callable[[Any], Any], weights: Any, history: int, steps: int, seconds: float
 ) -> tuple[Any, float]:
     """A hundred iterations to a call, on one flat vector, until either limit."""
     flat, unravel = ravel_pytree(weights)
-    optimizer = optax.lbfgs(memory_size=HISTORY)
+    optimizer = optax.lbfgs(memory_size=history)
 
     def value(flat: Any) -> Any:
         return loss(unravel(flat))
@@ -134,7 +134,7 @@ def _jax_lbfgs(
 def jax_lbfgs(problem: Problem, seed: int, seconds: float) -> float:
     data = Scaled(problem)
     loss = partial(jax_loss, data, X=data.X, y=data.y, points=None)
-    weights = _jax_lbfgs(loss, first_weights(problem.sizes, seed), 10**9, seconds)[0]
+    weights = _jax_lbfgs(loss, first_weights(problem.sizes, seed), HISTORY, 10**9, seconds)[0]
     return data.error(forward(weights, data.test))
 
 
@@ -162,7 +162,7 @@ def jax_equation(problem: Problem, seed: int, steps: int) -> tuple[float, float]
     optimizer = optax.adam(optax.cosine_decay_schedule(RATE, steps))
     train = adam_steps(lambda weights, _: loss(weights), optimizer)
     weights, first = _timed_jax(train, first_weights(problem.sizes, seed), np.arange(steps))
-    weights, second = _jax_lbfgs(loss, weights, steps, math.inf)
+    weights, second = _jax_lbfgs(loss, weights, 10, steps, math.inf)
     return data.error(forward(weights, data.test)), first + second
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastmlp._base.types import SparseRows, TableLike
 from fastmlp._data.arrays import as_dense_inputs, within_reach
 from fastmlp._engine.engine import Engine
-from fastmlp._engine.inference import predict
+from fastmlp._engine.inference import hessian, jacobian, predict
 from fastmlp._engine.residuals import Residual
 from fastmlp._engine.subset import Subset
 from fastmlp._engine.terms import DerivativeTerms, PointResiduals, Slopes
@@ -18,11 +18,11 @@ Equations = Equation | Sequence[Equation]
 _ROWS_AT_ONCE = 2**14
 
 
-def with_derivatives(data: Subset, jacobian: TableLike, equations: Equations) -> Subset:
-    listed = [equations] if isinstance(equations, Equation) else equations
+def with_derivatives(data: Subset, slopes: TableLike, equations: Equations) -> Subset:
+    listed = [equations] if isinstance(equations, Equation) else equations or []
     if not isinstance(listed, list | tuple) or not all(isinstance(e, Equation) for e in listed):
         raise TypeError(f"equations must be a list of fastmlp.Equation, got {equations!r:.80}")
-    if jacobian is None and not listed:
+    if slopes is None and not listed:
         return data
     engine = data.engine
     engine.require_cpu("equations=" if listed else "jacobian=")
@@ -30,17 +30,34 @@ def with_derivatives(data: Subset, jacobian: TableLike, equations: Equations) ->
         raise TypeError("jacobian= and equations= need a dense X, got a sparse one")
     data.check()
     terms = DerivativeTerms(
-        None if jacobian is None else _read_slopes(data, jacobian),
+        None if slopes is None else _read_slopes(data, slopes),
         [_read_equation(engine, f"equations[{i}]", e) for i, e in enumerate(listed)],
     )
     return data.but(derivatives=terms)
 
 
-def _read_slopes(data: Subset, jacobian: TableLike) -> Slopes:
+def blame_equations(data: Subset) -> str | None:
+    """A sentence on the first residual that is not finite at the present weights, if any is."""
+    engine = data.engine
+    for points, residual, _ in data.derivatives.equations if data.derivatives else ():
+        jets = [
+            derive(engine, points).astype(np.float64) for derive in (predict, jacobian, hessian)
+        ]
+        with np.errstate(all="ignore"):
+            bad = np.flatnonzero(~np.isfinite(residual.call(jets)).all(axis=1))
+        if bad.size:
+            return (
+                f"{residual.name}'s residual is not finite in row {bad[0]}, at x = "
+                f"{points[bad[0]]}, where the network gives u = {jets[0][bad[0]]}"
+            )
+    return None
+
+
+def _read_slopes(data: Subset, slopes: TableLike) -> Slopes:
     engine, architecture = data.engine, data.engine.architecture
     rows, outputs, inputs = shape = len(data.dataset.y), architecture.outputs, architecture.inputs
     names = engine.record.input_names if outputs == 1 and inputs > 1 else None
-    slopes = within_reach(engine, "jacobian", jacobian, names)
+    slopes = within_reach(engine, "jacobian", slopes, names)
     if [n for n in slopes.shape if n != 1] != [n for n in shape if n != 1]:
         raise ValueError(f"jacobian must have shape {shape}, got {slopes.shape}")
     slopes = slopes.reshape(rows, outputs * inputs)

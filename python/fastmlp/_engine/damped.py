@@ -10,6 +10,7 @@ from fastmlp._engine.trainer import Trainer
 
 # The largest system takes 800 MB with its factor, and a Jacobian that is kept whole 2 GB.
 _MOST_UNKNOWNS, _MOST_CELLS = 10_000, 2**28
+_BLOCK_ROWS = 128  # of the Jacobian, that are being worked on
 
 
 class DampedSearch:
@@ -17,7 +18,6 @@ class DampedSearch:
 
     def __init__(self, trainer: Trainer, data: Subset, first_damping: float) -> None:
         engine, objective, X = trainer.engine, data.objective, data.dataset.X
-        _check_size(data)
         if isinstance(X, SparseRows):
             cells = np.zeros(X.shape, X.values.dtype)
             cells[np.repeat(np.arange(len(cells)), np.diff(X.starts)), X.columns] = X.values
@@ -40,7 +40,7 @@ class DampedSearch:
         return moved, loss
 
 
-def _check_size(data: Subset) -> None:
+def check_size(data: Subset) -> None:
     architecture, X = data.engine.architecture, data.dataset.X
     parameters = sum(node.n_parameters for node in architecture.nodes if not node.is_frozen)
     residuals = data.rows * architecture.outputs
@@ -48,7 +48,7 @@ def _check_size(data: Subset) -> None:
     if not parameters:
         raise ValueError("Levenberg–Marquardt has nothing to train: all layers are frozen")
     side = min(parameters, residuals)
-    if side > _MOST_UNKNOWNS or side * parameters > _MOST_CELLS:
+    if side > _MOST_UNKNOWNS or (side + _BLOCK_ROWS) * parameters > _MOST_CELLS:
         raise ValueError(
             f"{parameters:,} parameters with {residuals:,} residuals are too many for "
             f"Levenberg–Marquardt, which solves a dense system of the fewer, up to "

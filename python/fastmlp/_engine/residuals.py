@@ -34,7 +34,12 @@ class Residual:
         self._random = np.random.default_rng(0)
         with np.errstate(all="ignore"):
             probes = [self._probe(shape) for shape in self._shapes]
-            expected = self._call(probes)
+            try:
+                expected = self.call(probes)
+            except Exception as error:
+                shapes = ", ".join(str(array.shape) for array in (x, *probes))
+                error.add_note(f"{name}'s residual was given read-only arrays of shapes {shapes}")
+                raise
             self.count = expected.shape[1]
             self.code = self._trace(probes, expected)
             self.entries = self.code.entries if self.code else self._find_entries()
@@ -49,7 +54,7 @@ class Residual:
     def order(self) -> int:
         return max(map(len, self.entries)) - 1
 
-    def _call(self, arguments: Sequence[Floats]) -> Floats:
+    def call(self, arguments: Sequence[Floats]) -> Floats:
         rows = len(self._x)
         result = np.asarray(self._function(self._x, *arguments))
         if result.dtype.kind not in "fiub":
@@ -58,6 +63,8 @@ class Residual:
         is_square = result.shape == (rows, rows) and rows > 16
         if result.ndim not in (1, 2) or len(result) != rows or not result.size or is_square:
             hint = ". Is a (rows,) array combined with a (rows, 1) one?" if is_square else ""
+            if result.shape[1:] == (rows,) and not is_square:
+                hint = ". For several, return np.column_stack of them"
             raise ValueError(
                 f"{self.name}'s residual must return shape ({rows},) or ({rows}, k), got "
                 f"{result.shape}{hint}"
@@ -106,7 +113,7 @@ class Residual:
     def _call_with(self, columns: dict[Entry, Any]) -> Floats:
         for entry, column in columns.items():
             self._set(entry, column)
-        return self._call(self._arguments)
+        return self.call(self._arguments)
 
     def _find_entries(self) -> list[Entry]:
         """Those for which NaN changes the result, among values of any sign and size."""

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fastmlp._engine.damped import DampedSearch
+from fastmlp._engine.damped import DampedSearch, check_size
 from fastmlp._engine.subset import Subset
 from fastmlp._engine.trainer import Trainer
 from fastmlp._losses import SquaredError
@@ -21,16 +21,22 @@ class LevenbergMarquardtSolver(SearchSolver):
     key = "levenberg_marquardt"
     method = "Levenberg–Marquardt"
 
-    def __init__(self, trainer: Trainer, data: Subset, optimizer: LevenbergMarquardt) -> None:
-        engine = trainer.engine
-        engine.require_cpu(self.method)
+    @classmethod
+    def check(cls, data: Subset) -> None:
+        """Refuses what it cannot train."""
+        data.engine.require_cpu(cls.method)
         if not isinstance(loss := data.objective.loss, SquaredError):
             raise ValueError(
-                f"{self.method} minimises a sum of squares, so it needs loss='squared_error', got "
+                f"{cls.method} minimises a sum of squares, so it needs loss='squared_error', got "
                 f"'{loss.name}'. L-BFGS takes any loss"
             )
-        if engine.precision == "bfloat16":
-            raise ValueError(f"{self.method} needs more digits than precision='bfloat16' has")
+        if data.engine.precision == "bfloat16":
+            raise ValueError(f"{cls.method} needs more digits than precision='bfloat16' has")
+        check_size(data)
+
+    def __init__(self, trainer: Trainer, data: Subset, optimizer: LevenbergMarquardt) -> None:
+        engine = trainer.engine
+        self.check(data)
         super().__init__(data)
         self._optimizer, self._patience = optimizer, Patience()
         self._search = DampedSearch(trainer, self.balanced, optimizer.damping)

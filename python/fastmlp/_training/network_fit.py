@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmlp._base.arguments import flag, integer, number
 from fastmlp._base.types import TableLike
-from fastmlp._data.derivatives import Equations, with_derivatives
+from fastmlp._data.derivatives import Equations, blame_equations, with_derivatives
 from fastmlp._data.preparation import FitData, learn_names
 from fastmlp._data.standardization import lacks_scales, measure_scales
 from fastmlp._data.weights import ClassWeight
@@ -151,6 +151,8 @@ class _NetworkFit:
         except BaseException as error:
             if isinstance(error, DivergenceError) or (engine.step == step and not fit.history.loss):
                 engine.record.loss, engine.record.optimizer = settings
+            if isinstance(error, DivergenceError) and options.equations:
+                error.args = (blame_equations(data.rows) or str(error),)
             raise
         finally:
             fit.remember()

@@ -147,6 +147,8 @@ class BaseMLP(MLPExporting, InputReader, PickledByPublicName, BaseEstimator):  #
                 data = self._prepare(X, y, sample_weight, partial=False)
                 train, validation = self._with_validation(data, X_val, y_val, sample_weight_val)
                 hooks = self._hooks(train, validation)
+                if self.solver == "lm":
+                    LevenbergMarquardtSolver.check(train)
             with Trainer(train.engine) as trainer:
                 warning = self._train(trainer, train, hooks)
         if warning:

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastmlp._base.types import Floats, Numbers, TableLike
 from fastmlp._engine.subset import Objective, Subset
-from fastmlp._losses import CustomLoss, Gaussian, Loss, LossLike, Quantile, SquaredError, as_loss
+from fastmlp._losses import CustomLoss, Gaussian, Loss, LossLike, Quantile, as_loss
 from fastmlp._sklearn.fitting import OneFitAtATime
 from fastmlp._sklearn.mlp.base import BaseMLP, has_step_solver
 from fastmlp._sklearn.mlp.docstrings import with_common_docs
@@ -104,8 +104,6 @@ class MLPRegressor(RegressorMixin, BaseMLP, _LossFirst):  # type: ignore[misc]
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        if self.solver == "lm" and not isinstance(self._loss(), SquaredError):
-            raise ValueError(f"the solver 'lm' needs loss='squared_error', got {self.loss!r}")
         self._loss()
 
     def _checked_y(self, y: TableLike) -> Numbers:
