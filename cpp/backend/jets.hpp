@@ -76,7 +76,7 @@ struct JetBlock {
   Index points;  // whole cache lines
   Index stride;  // from one unit's row to the next
   T *values, *adjoints;
-  Index settled_steps;  // the first ones, whose derivative channels are right already
+  Range derived_steps;  // on the way forward, the others take the value alone
   T* slopes;            // for each row of `values` that leaves a curve, its first three derivatives
 
   FASTMLP_INLINE T* value(const JetSlot& slot, Index unit, Index channel = 0) const {

@@ -32,6 +32,12 @@ void hessian(const Network<T>& network, const DenseArray& input, T* out, Heartbe
   const Index shard_rows = 16 * points;
   const double cost = program.cost * static_cast<double>(input.rows * (1 + inputs + outputs));
 
+  // Before the first bend, tangents are the same at every point. After the last, none is read.
+  Range between_bends{std::ssize(program.steps), 0};
+  for (Index i = 0; i < std::ssize(program.steps); ++i) {
+    if (program.steps[i].bends()) between_bends = {min(between_bends.begin, i), i};
+  }
+
   Faults faults;
   network.backend.for_blocks(ceil_div(input.rows, shard_rows), cost, [&](Index shard) {
     JetPass<T> pass(network.backend, program, channels, kHessianRows * inputs * points * sizeof(T));
@@ -43,7 +49,7 @@ void hessian(const Network<T>& network, const DenseArray& input, T* out, Heartbe
       const Range rows = all.piece(block, points);
       pass.load(input, {rows.begin}, rows.size(), faults.first + InvalidCell::inputs);
       pass.forward(network.parameters(), {0, channels.count()}, 2);
-      pass.keep_constant_derivatives();
+      pass.derive_only(between_bends);
       for (Index output = 0; output < outputs; ++output) {
         pass.differentiate(output, 0);
         for (Index piece = 0; piece < ceil_div(inputs, kHessianRows); ++piece) {

@@ -75,13 +75,8 @@ class JetPass {
     kernels_.forward(block_, run);
   }
 
-  // Up to the first bend, the derivatives are the same at every point. This keeps the last ones,
-  // for a caller whose directions and parameters will not change.
-  void keep_constant_derivatives() {
-    const auto& steps = program_.steps;
-    block_.settled_steps =
-        std::find_if(steps.begin(), steps.end(), [](auto& s) { return s.bends(); }) - steps.begin();
-  }
+  // From now on, other steps leave their derivative channels as they are.
+  void derive_only(Range steps) { block_.derived_steps = steps; }
 
   void clear_output_adjoint() const {
     std::fill_n(output_adjoint(0, 0), program_.output.width * block_.stride, T(0));
@@ -103,6 +98,7 @@ class JetPass {
   static JetBlock<T> shape(const JetProgram& program, const JetChannels& channels) {
     JetBlock<T> block{};
     block.steps = program.steps;
+    block.derived_steps = {0, std::ssize(program.steps)};
     block.channels = channels;
     block.points = jet_points<T>(channels);
     block.stride = padded_stride<T>(channels.count() * block.points);

@@ -55,9 +55,12 @@ void backward_step(const JetWork<T>& work, JetStep::Kind kind, Index live_channe
 
 template <class T>
 void forward_jets(const JetBlock<T>& block, Range channels) {
-  Index settled = block.settled_steps;
-  for (const JetStep& step : block.steps)
-    forward_step<T>({block, step, settled-- > 0 ? Range{0, 1} : channels}, step.kind);
+  Index i = 0;
+  for (const JetStep& step : block.steps) {
+    const bool is_derived = i >= block.derived_steps.begin && i < block.derived_steps.end;
+    forward_step<T>({block, step, is_derived ? channels : Range{0, 1}}, step.kind);
+    ++i;
+  }
 }
 
 template <class T>
