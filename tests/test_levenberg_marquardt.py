@@ -81,8 +81,17 @@ def test_a_step_is_the_oracles(rows, residuals):
 
 
 def test_a_step_through_layers_whose_own_squares_are_summed_by_pairs():
-    net = dense_network([5, 17, 19, 13, 2], "tanh")
-    check_step(net, 390, list(net.parameters))
+    layers = [fm.Dense(17, "tanh"), fm.Dense(19, "tanh"), fm.Dense(14, "tanh", bias=False)]
+    net = fm.Network.from_layers(5, [*layers, fm.Dense(2)], dtype="float64", seed=0)
+    check_step(net, 390, [key for key in net.parameters if key != "layers.2.bias"])
+
+
+def test_many_outputs_are_fitted_as_each_would_be_alone():
+    X, targets = wave(200)[0], np.random.default_rng(0).standard_normal((200, 30))
+    net = fm.Network([2, 30], dtype="float64", seed=0)
+    net.fit(X, targets, 50, optimizer=fm.LevenbergMarquardt(tolerance=0))
+    expected = np.linalg.lstsq(np.column_stack([X, np.ones(200)]), targets, rcond=None)[0]
+    np.testing.assert_allclose(net.weights[0], expected[:2], atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["activation", "layer_norm", "batch_norm", "embedding"])

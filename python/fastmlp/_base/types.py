@@ -31,6 +31,11 @@ class SparseRows(NamedTuple):
         entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
         return SparseRows(self.values[entries], self.columns[entries], starts, self.width)
 
+    def dense(self) -> Floats:
+        cells = np.zeros(self.shape, self.values.dtype)
+        cells[np.repeat(np.arange(len(cells)), np.diff(self.starts)), self.columns] = self.values
+        return cells
+
     def copy(self) -> "SparseRows":
         return SparseRows(self.values.copy(), self.columns.copy(), self.starts.copy(), self.width)
 

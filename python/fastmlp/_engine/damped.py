@@ -1,7 +1,5 @@
 """The core's Levenberg–Marquardt on one subset."""
 
-import numpy as np
-
 from fastmlp._base.types import SparseRows
 from fastmlp._engine.errors import call_core
 from fastmlp._engine.subset import Subset
@@ -19,9 +17,7 @@ class DampedSearch:
     def __init__(self, trainer: Trainer, data: Subset, first_damping: float) -> None:
         engine, objective, X = trainer.engine, data.objective, data.dataset.X
         if isinstance(X, SparseRows):
-            cells = np.zeros(X.shape, X.values.dtype)
-            cells[np.repeat(np.arange(len(cells)), np.diff(X.starts)), X.columns] = X.values
-            X = cells
+            X = X.dense()
         values = misfits_term(X, data.weights, data.value_misfits())
         l2 = objective.l2 / (data.rows if objective.l2_over_rows else 1)
         self._engine, self._data = engine.native, data

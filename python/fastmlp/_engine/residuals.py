@@ -94,7 +94,8 @@ class Residual:
             return None
         for residual, column in zip(residuals, expected.T, strict=True):
             size = np.nan_to_num(abs(column), posinf=0).mean()
-            if not np.allclose(residual.value, column, 1e-11, 1e-11 * size, equal_nan=True):
+            agrees = np.allclose(residual.value, column, 1e-11, 1e-11 * size, equal_nan=True)
+            if not (agrees and np.isfinite(column).any()):
                 return None
         code = compile_residuals(residuals, len(self._x))
         if (bad := np.flatnonzero(~np.isfinite(code.columns).all(axis=0))).size:
