@@ -94,8 +94,8 @@ class TermPass {
     return block_.entries;
   }
 
-  // With the term's factor. The caller may write to them.
-  Matrix<double> residuals(const TermAt<T>& at, bool then_backward) {
+  // With the term's factor.
+  Matrix<const double> residuals(const TermAt<T>& at, bool then_backward) {
     if (then_backward || !term_.on_all_points) entries(at.parameters, then_backward);
     if (term_.on_all_points) {
       look_up(at.residuals, block_.residuals);
