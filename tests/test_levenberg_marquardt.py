@@ -66,7 +66,7 @@ def check_step(net, rows, learners, slopes=False, residuals=()):
     step = levenberg_marquardt_step(all_residuals, flat(start), 300, penalties)
     equations = [fm.Equation(points, residual) for residual in residuals]
     options = {"sample_weight": weights, "l2": 0.01, "jacobian": jacobian, "equations": equations}
-    history = net.fit(X, y, 1, optimizer=fm.LevenbergMarquardt(300), **options)
+    history = net.fit(X, y, 1, optimizer=fm.LevenbergMarquardt(300, coarse_start=False), **options)
     assert_close(flat(net.parameters) - flat(start), step, "float64", 1e8)
     assert history.loss == pytest.approx([net.gradients(X, y, **options).loss])
     for key in start.keys() - learners:
@@ -115,6 +115,23 @@ def test_it_fits_outputs_of_unlike_sizes_to_many_digits(dtype, error):
     errors = (net.predict(unseen) - outputs(unseen)).std(axis=0) / outputs(X).std(axis=0)
     assert errors.max() < error
     assert history.loss[-1] == pytest.approx(net.loss(X, outputs(X)))
+
+
+def test_a_coarse_start_gains_digits_and_never_loses_any():
+    X, y = wave(3000)
+    X, y = X[np.argsort(y)], np.sort(y)
+    plain, coarse = (dense_network([2, 12, 1], "tanh") for _ in range(2))
+    (slow,) = plain.fit(X, y, 1, optimizer=fm.LevenbergMarquardt(coarse_start=False)).loss
+    (fast,) = coarse.fit(X, y, 1, optimizer=LM).loss
+    assert coarse.epoch == 1
+    assert coarse.loss(X, y) == pytest.approx(fast)
+    assert fast < slow / 1000
+
+    weights = np.where(np.arange(3000) == 1, 1e6, 1)  # on a row that the samples miss
+    y[1] += 1
+    before = coarse.fit(X, y, 30, sample_weight=weights).loss[-1]
+    coarse.reset_optimizer()
+    assert coarse.fit(X, y, 1, sample_weight=weights).loss[0] <= before
 
 
 def test_it_converges_to_ridge_regression():
@@ -209,7 +226,7 @@ def test_memory_does_not_grow_with_the_rows_and_ctrl_c_is_heard():
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.3)
         try:
-            net.fit(X, X[:, 0], 1, optimizer=fm.LevenbergMarquardt())
+            net.fit(X, X[:, 0], 1, optimizer=fm.LevenbergMarquardt(coarse_start=False))
         except KeyboardInterrupt:
             print((net.predict(X[:5]) == before).all(), net.epoch)
     """

@@ -105,11 +105,12 @@ std::unique_ptr<Held<LevenbergMarquardt>> make_solver(const Engine<T>& engine,
 // Returns whether it has moved, the loss and the next damping.
 template <class T>
 std::tuple<bool, double, double> iterate(Engine<T>& engine, Held<LevenbergMarquardt>& held,
-                                         double damping) {
+                                         double damping, bool ends_epoch) {
   LevenbergMarquardt& solver = held.data;
   solver.damping = damping;
   const bool moved = engine.ask(WeightsLock::write, [&](Heartbeat& heartbeat) {
     const bool is_lower = solver.iterate(engine.network.parameters(), heartbeat);
+    if (!ends_epoch) return is_lower;
     engine.trainer.optimizer.begin(OptimizerKind::levenberg_marquardt, false, false);
     engine.trainer.optimizer.end_epoch();
     return is_lower;

@@ -161,7 +161,7 @@ def iterations(_: int) -> None:
         problem = surrogate("Franke", 0, width)._replace(X=X, y=function(X))
 
         def ours(problem: Problem = problem) -> None:
-            optimizer = fm.LevenbergMarquardt(1000)
+            optimizer = fm.LevenbergMarquardt(1000, coarse_start=False)
             network_for(problem, 0).fit(problem.X, problem.y, 5, None, optimizer, verbose=False)
 
         others = {"NumPy": peers.numpy_iteration(problem), "JAX": peers.jax_iteration(problem)}

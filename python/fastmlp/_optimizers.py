@@ -187,6 +187,9 @@ class LevenbergMarquardt(Optimizer):
         That of the first step, as a fraction of the mean curvature. It then adapts by itself.
     tolerance : float, default=1e-7
         It stops when five iterations together remove less than this fraction of the loss.
+    coarse_start : bool, default=True
+        With 512 rows or more and no equations, the first epoch begins with cheap iterations on
+        growing samples of the rows.
 
     Examples
     --------
@@ -198,12 +201,14 @@ class LevenbergMarquardt(Optimizer):
 
     damping: float = 0.1
     tolerance: float = 1e-7
+    coarse_start: bool = True
     kind = "levenberg_marquardt"
 
     def __post_init__(self) -> None:
         settle(
             self,
             damping=number("damping", self.damping, above=0, most=1e12),
+            coarse_start=flag("coarse_start", self.coarse_start),
             tolerance=number("tolerance", self.tolerance, least=0),
         )
 

@@ -14,13 +14,15 @@ _BLOCK_ROWS = 128  # of the Jacobian, that are being worked on
 class DampedSearch:
     damping = 0.0  # for the next iteration; 0 before the first
 
-    def __init__(self, trainer: Trainer, data: Subset, first_damping: float) -> None:
+    def __init__(
+        self, trainer: Trainer, data: Subset, first_damping: float, counts_epochs: bool = True
+    ) -> None:
         engine, objective, X = trainer.engine, data.objective, data.dataset.X
         if isinstance(X, SparseRows):
             X = X.dense()
         values = misfits_term(X, data.weights, data.value_misfits())
         l2 = objective.l2 / (data.rows if objective.l2_over_rows else 1)
-        self._engine, self._data = engine.native, data
+        self._engine, self._data, self._counts_epochs = engine.native, data, counts_epochs
         self._native = engine.native.levenberg_marquardt(
             data.native(),
             (values, *data.native_terms()),
@@ -32,7 +34,9 @@ class DampedSearch:
     def iterate(self) -> tuple[bool, float]:
         """Whether it has found a lower loss and moved there, and the loss."""
         iterate = self._engine.iterate_damped
-        moved, loss, self.damping = call_core(self._data, iterate, self._native, self.damping)
+        moved, loss, self.damping = call_core(
+            self._data, iterate, self._native, self.damping, self._counts_epochs
+        )
         return moved, loss
 
 

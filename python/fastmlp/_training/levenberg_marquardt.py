@@ -8,6 +8,7 @@ from fastmlp._engine.subset import Subset
 from fastmlp._engine.trainer import Trainer
 from fastmlp._losses import SquaredError
 from fastmlp._optimizers import LevenbergMarquardt
+from fastmlp._training.coarse_start import start_coarsely
 from fastmlp._training.loop import Fit
 from fastmlp._training.patience import Patience
 from fastmlp._training.search import SearchSolver
@@ -47,8 +48,11 @@ class LevenbergMarquardtSolver(SearchSolver):
             self._search.damping = last.get(f"{self.key}.damping", 0.0)
 
     def train(self, fit: Fit) -> list[float]:
-        moved, loss = self._search.iterate()
-        self._patience.observe(loss, self._optimizer.tolerance * loss)
+        search, optimizer = self._search, self._optimizer
+        if optimizer.coarse_start and not search.damping:
+            search.damping = start_coarsely(fit.trainer, self.balanced, optimizer.damping)
+        moved, loss = search.iterate()
+        self._patience.observe(loss, optimizer.tolerance * loss)
         if not moved or self._patience.waited >= _PATIENCE:
             self._stop_reason, self.failure = judge_standstill(self.data)
         fit.history.stop_reason = self._stop_reason
