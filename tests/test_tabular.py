@@ -73,7 +73,7 @@ def test_the_first_layer_against_its_dense_form(width, dtype):
         ]
     assert_close(net.predict(inputs), np.hstack(outputs), dtype)
     fixed = fm.Network.from_layers(35, [ColumnCurves(sizes, width, True)], device=DEVICE)
-    fixed.parameters["layers.0.curves"][:] = tabulate(Basis(sizes, *[None] * 4), curves, basis)
+    fixed.parameters["layers.0.curves"][:] = tabulate(Basis(sizes, None, None), curves, basis)
     assert_close(fixed.predict(inputs), np.hstack(outputs), "float32")
     assert_close(
         net.gradients(inputs, y).parameters["layers.0.curves"], np.vstack(gradients), dtype
@@ -152,8 +152,7 @@ def test_a_recipe_that_diverges_is_left_out_of_the_blend(monkeypatch):
 
 
 def test_a_student_that_strays_is_turned_down(monkeypatch):
-    idle = replace(_student.STUDENT, rate=1e-9)
-    monkeypatch.setattr(_student, "STUDENT", idle)
+    monkeypatch.setattr(_student, "STUDENTS", [replace(s, rate=1e-9) for s in _student.STUDENTS])
     compact, whole = (fm.TabularRegressor(**QUICK, compact=c).fit(X, Y) for c in (True, False))
     np.testing.assert_array_equal(compact.predict(X), whole.predict(X))
 
@@ -252,7 +251,7 @@ def test_ctrl_c_keeps_the_earlier_model():
 
 def test_the_progress_bar(capsys):
     fm.TabularClassifier(**QUICK, verbose=True).fit(X, LABELS)
-    assert "14.0/14 networks" in capsys.readouterr().err
+    assert "35.0/35 networks" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("y", [LABELS, Y > 0, (Y > 0).astype(np.int8), LABELS.astype(object), Y])

@@ -16,13 +16,13 @@ from fastmlp._engine.runtime import get_num_threads, keep_thread_off_the_pool
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import evenly_spaced
 from fastmlp._sklearn.tabular.ensemble.member import Member
-from fastmlp._sklearn.tabular.ensemble.recipes import PORTFOLIO, Recipe, portfolio
+from fastmlp._sklearn.tabular.ensemble.recipes import Recipe, portfolio
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
 from fastmlp._training.progress import Progress
 
 _MIN_WEIGHT = 0.03  # of a blend, for a part to be worth its time in prediction
-_FINALISTS, _MIN_FINALIST_WEIGHT = 3, 0.08
-_ENOUGH_HELD_ROWS = 2000  # for one fold to choose the finalists
+_FINALISTS = 3
+_MIN_ROWS_TO_CHOOSE = 1000  # held out by one fold. With fewer, every recipe goes on
 _MAX_BLENDED_CELLS = 500_000
 # Networks in training take this much at once, beyond what is in proportion to the table.
 _TRAINING_BYTES = 50_000_000
@@ -68,29 +68,26 @@ def train_ensemble(context: FitContext, recipes: list[Recipe], folds: list[Fold]
 
 
 def race(context: FitContext, folds: list[Fold]) -> Trained:
-    """All recipes train on the first folds, and those that blend best there go on to the others.
+    """All recipes train on the first fold, and those that blend best there go on to the others.
 
     Effort beyond 1 goes into more recipes, more finalists and longer training.
     """
     breadth = max(context.effort, 1) ** 0.5
-    context = replace(context, effort=context.effort / breadth / breadth**0.5)
-    teams = _members(context, portfolio(round(len(PORTFOLIO) * breadth), context.random), folds)
-    finalists = round(_FINALISTS * breadth)
-    count = 1 if len(folds[0].held) >= _ENOUGH_HELD_ROWS else 2
-    heats = [team[:count] for team in teams]
-    members = [member for heat in heats for member in heat]
-    fraction = len(members) / (len(members) + finalists * (len(folds) - count))
-    train_side_by_side(members, context.within(0.9 * fraction))
-    results = [_average_at_best_checkpoint(heat) for heat in heats]
-    weights = blend(context.task, [result.held_outputs for result in results], results[0].held)
-    first, *others = np.argsort(-weights, kind="stable")[:finalists]
-    chosen = [
-        first,
-        *(i for i in others if weights[i] > _MIN_FINALIST_WEIGHT * weights.sum() / breadth),
-    ]
-    del results, members, heats
-    teams = [teams[i] for i in chosen]
+    context = replace(context, effort=context.effort / breadth)
+    teams = _members(context, portfolio(breadth, context.random), folds)
+    if len(folds[0].held) >= _MIN_ROWS_TO_CHOOSE:
+        teams = _finalists(context, teams, round(_FINALISTS * breadth))
     return _finish(context, teams)
+
+
+def _finalists(context: FitContext, teams: list[list[Member]], most: int) -> list[list[Member]]:
+    heat = [team[0] for team in teams]
+    fraction = len(heat) / (len(heat) + most * (len(teams[0]) - 1))
+    train_side_by_side(heat, context.within(0.9 * fraction))
+    outputs = [_average_at_best_checkpoint([member]).held_outputs for member in heat]
+    weights = blend(context.task, outputs, _held_by(heat))
+    first, *others = np.argsort(-weights, kind="stable")[:most]
+    return [teams[first], *(teams[i] for i in others if weights[i])]
 
 
 def _members(context: FitContext, recipes: list[Recipe], folds: list[Fold]) -> list[list[Member]]:

@@ -1,7 +1,7 @@
 """The rows of the first layer's table: what each is for, and the constants that centre it."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from fastmlp._sklearn.tabular.columns.features import LIMIT, Feature
 
 # What each row of the first layer's table is for. See cpp/backend/operations/column_curves.hpp.
 SCALE, VALUE, MISSING, BIN, RARE, CATEGORY, SILENT = range(7)
-_END_STEP = 2.0  # from the last finite knots to those at infinity
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,7 @@ class Basis:
 
     sizes: tuple[int, ...]
     roles: np.ndarray
-    means: Floats  # for a bin, how far through it the mean position is
-    # Two choices of a number's value at each knot, both centred.
-    clipped: Floats
-    logarithmic: Floats
+    means_and_knots: Floats
 
     @property
     def starts(self) -> Indices:
@@ -41,8 +37,11 @@ class Basis:
         return replace(self, roles=roles)
 
     def __add__(self, other: "Basis") -> "Basis":
-        rows = zip(astuple(self)[1:], astuple(other)[1:], strict=True)
-        return Basis(self.sizes + other.sizes, *map(np.concatenate, rows))
+        return Basis(
+            self.sizes + other.sizes,
+            np.concatenate([self.roles, other.roles]),
+            np.concatenate([self.means_and_knots, other.means_and_knots]),
+        )
 
 
 def basis_for(features: list[Feature], encoded: Floats) -> Basis:
@@ -50,30 +49,16 @@ def basis_for(features: list[Feature], encoded: Floats) -> Basis:
     for feature, positions in zip(features, encoded.T, strict=True):
         if feature.categories:
             roles += [SCALE, RARE, *[CATEGORY] * (feature.categories - 1)]
-            constants.append(np.zeros((3, feature.categories + 1)))
+            constants.append(np.zeros((feature.categories + 1, 2)))
             continue
         bins, positions = feature.size, positions[positions >= 0].astype(np.float64)
         whole = np.minimum(positions.astype(int), bins - 1)
         beyond = len(positions) - np.cumsum(np.bincount(whole, minlength=bins))
         means = (beyond + np.bincount(whole, positions - whole, bins)) / max(len(positions), 1)
-        clipped, logarithmic = (
-            values - values[0] - means @ np.diff(values)
-            for values in (np.array(feature.knots), _logarithmic(feature.knots))
-        )
-        rows_at_knots = -np.diff([1, *means, 0])
-        logarithmic /= max(np.sqrt(rows_at_knots @ logarithmic**2), 1)
+        knots = np.array(feature.knots) + LIMIT - means @ np.diff(feature.knots)
         roles += [SCALE, VALUE, MISSING, *[BIN] * bins]
-        constants.append(np.pad([[0, *means], clipped, logarithmic], ((0, 0), (2, 0))))
-    return Basis(tuple(f.size for f in features), np.array(roles), *np.hstack(constants))
-
-
-def _logarithmic(knots: tuple[float, ...]) -> Floats:
-    """The inverse hyperbolic sine of each knot as it was before the soft clip."""
-    inner = np.array(knots[1:-1])
-    if not len(inner):
-        return np.array(knots)
-    values = np.arcsinh(inner / np.sqrt(1 - (inner / LIMIT) ** 2))
-    return np.concatenate([values[:1] - _END_STEP, values, values[-1:] + _END_STEP])
+        constants.append(np.column_stack([[0, 0, 0, *means], [0, 0, *knots]]))
+    return Basis(tuple(f.size for f in features), np.array(roles), np.concatenate(constants))
 
 
 def tabulate(basis: Basis, curves: Floats, constants: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -27,8 +28,6 @@ class Recipe:
     curve_start: float = 1.0
     curve_dropout: float = 0.0
     most_curve_outputs: int = 512
-    log_tails: bool = False  # a number starts as its inverse hyperbolic sine, not soft-clipped
-    waves: float = 0.0  # the typical frequency of cosines that the curves start with, if any
     # In the dense layers.
     is_residual: bool = False
     dropout: float = 0.05
@@ -91,23 +90,11 @@ class Recipe:
         gains, scales = np.ones(SILENT + 1), np.zeros(SILENT + 1)
         gains[[SCALE, BIN, SILENT]] = self.scale_gain, self.bin_gain, 0
         scales[[VALUE, CATEGORY]] = self.curve_start, self.curve_start / 2
-        values = basis.logarithmic if self.log_tails else basis.clipped
-        curves, random = engine.tensors["layers.0.curves"], np.random.default_rng([seed, 1])
-        curves[:] = random.standard_normal(curves.shape) * scales[basis.roles, None]
-        if self.waves:
-            shape = (len(basis.sizes), curves.shape[1])
-            frequencies, phases = (
-                np.repeat(draws, np.diff(basis.starts), axis=0)
-                for draws in (
-                    random.normal(0, self.waves, shape),
-                    random.uniform(0, 2 * np.pi, shape),
-                )
-            )
-            heights = np.cos(frequencies * values[:, None] + phases) / 2
-            bins = np.flatnonzero(basis.roles == BIN)
-            curves[bins] = (heights[bins] - heights[bins - 1]) / self.bin_gain
+        curves = engine.tensors["layers.0.curves"]
+        draws = np.random.default_rng([seed, 1]).standard_normal(curves.shape)
+        curves[:] = draws * scales[basis.roles, None]
         engine.tensors["layers.0.basis"][:] = np.column_stack(
-            [gains[basis.roles], basis.means, values]
+            [gains[basis.roles], basis.means_and_knots]
         )
         return engine
 
@@ -137,7 +124,6 @@ _SMOOTH = Recipe(
     scale_gain=55,
     curve_decay=0.3,
     curve_start=1.5,
-    log_tails=True,
     rotated_sides=1,
     averaging=0.995,
     epochs=35,
@@ -150,7 +136,6 @@ _SHARP = Recipe(
     scale_gain=140,
     curve_decay=0.3,
     curve_start=0.3,
-    waves=1,
     decay=0.02,
     rotated_sides=2,
     label_smoothing=0.1,
@@ -165,8 +150,6 @@ _NARROW = Recipe(
     scale_gain=55,
     curve_decay=0.3,
     curve_start=1.5,
-    log_tails=True,
-    waves=2.6,
     is_residual=True,
     rotated_sides=1,
     averaging=0.995,
@@ -199,7 +182,6 @@ _GENTLE = Recipe(
     scale_gain=30,
     curve_decay=0.4,
     most_curve_outputs=256,
-    log_tails=True,
     rate=0.015,
     decay=0.15,
     rotated_sides=1,
@@ -221,21 +203,17 @@ _SPARSE = Recipe(
 PORTFOLIO = (_DEEP, _SMOOTH, _SHARP, _NARROW, _WIDE, _GENTLE, _SPARSE)
 
 
-def portfolio(count: int, random: np.random.Generator) -> list[Recipe]:
-    """The recipes above and then, up to that count, variations on them."""
+def portfolio(breadth: float, random: np.random.Generator) -> list[Recipe]:
+    """The recipes above, and wider variations on them until there are `breadth` times as many."""
 
     def varied(recipe: Recipe) -> Recipe:
         names = ("bin_gain", "scale_gain", "curve_decay", "curve_start", "decay", "rate")
         factors = random.lognormal(0, [0.6, 0.6, 0.6, 0.6, 0.6, 0.3]).tolist()
         changes = {name: getattr(recipe, name) * f for name, f in zip(names, factors, strict=True)}
-        return replace(
-            recipe, width=recipe.width * 3 // 2, log_tails=not recipe.log_tails, **changes
-        )
+        return replace(recipe, width=recipe.width * 3 // 2, **changes)
 
-    return [
-        *PORTFOLIO,
-        *(varied(PORTFOLIO[i % len(PORTFOLIO)]) for i in range(count - len(PORTFOLIO))),
-    ]
+    more = islice(cycle(PORTFOLIO), round((breadth - 1) * len(PORTFOLIO)))
+    return [*PORTFOLIO, *map(varied, more)]
 
 
 # The quickest recipe, for trials that decide how the ensemble is to be trained.
@@ -255,7 +233,7 @@ ERROR_SCALE = Recipe(
 )
 
 # For imitating an ensemble, whose outputs have no noise to guard against.
-STUDENT = Recipe(
+_STUDENT = Recipe(
     "relu",
     112,
     3,
@@ -272,3 +250,4 @@ STUDENT = Recipe(
     most_batch_rows=512,
     may_overfit=False,
 )
+STUDENTS = (_STUDENT, replace(_STUDENT, width=256, most_curve_outputs=512, rate=0.006))

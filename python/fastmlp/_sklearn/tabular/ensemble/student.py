@@ -20,10 +20,13 @@ from fastmlp._sklearn.tabular.ensemble.bagging import Ensemble, Trained, train_s
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.lesson import Lesson, lesson_rows, prepare_lesson
 from fastmlp._sklearn.tabular.ensemble.member import Checkpoint, Member
-from fastmlp._sklearn.tabular.ensemble.recipes import STUDENT
+from fastmlp._sklearn.tabular.ensemble.recipes import STUDENTS, Recipe
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
 
 _MOST_EXCESS = 0.02  # the fraction of the held-out loss that the student may add
+_STANDARD_ERRORS = (
+    1.5  # by which a trial must show more than that, since few rows show it by chance
+)
 _MOST_LEAN = 0.7  # of the way from the teachers to the targets
 _TRIAL_EPOCHS, _LEANING_EPOCHS, _LAST_EPOCHS = 5, 4, 6
 _SLICES = 20  # of the held-out rows, for a standard error. Fewer rows can judge nothing
@@ -34,32 +37,50 @@ class _Student(NamedTuple):
     checkpoint: Checkpoint
 
 
+class _Pass(NamedTuple):
+    """What a passed trial hands to the last fit."""
+
+    recipe: Recipe
+    lean: float
+    start: Checkpoint
+
+
 def distil(context: FitContext, trained: Trained) -> Ensemble:
-    """The student if it passes its trial and there is time for it, and otherwise the ensemble."""
-    task, folds, fold = context.task, trained.folds, trained.folds[0]
+    """A student if one passes its trial and there is time for it, and otherwise the ensemble."""
     # Half of any extra effort goes into more made-up rows, and half into more epochs.
     context = replace(context, effort=min(context.effort, math.sqrt(context.effort)))
-    rows = np.unique(np.concatenate([each.train for each in folds]))
+    rows = np.unique(np.concatenate([fold.train for fold in trained.folds]))
     is_late = _seconds_to_label(context, trained.ensemble, rows) > context.seconds_left / 4
-    if is_late or len(fold.held) < _SLICES:
+    if is_late or len(trained.folds[0].held) < _SLICES:
         return trained.ensemble
-
-    def teachers(X: Floats) -> Floats:
-        return len(folds) * Ensemble(trained.ensemble.networks[:: len(folds)]).outputs(X)
-
-    lesson = prepare_lesson(context, teachers, fold.train)
-    trial = replace(context, verbose=False)
-    faithful = _teach(trial.within(0.3), lesson, 0, _TRIAL_EPOCHS)
-    leaning = _teach(trial.within(0.3), lesson, _MOST_LEAN, _LEANING_EPOCHS, faithful.checkpoint)
-    del lesson
-    X = context.X[fold.held]
-    share, z = _best_mix(task, faithful.network.outputs(X), leaning.network.outputs(X), fold.held)
-    excess, error = _excess_losses(task, z, taught := teachers(X), fold.held)
-    allowed = (1 + _MOST_EXCESS) ** task.loss_degree - 1
-    if (excess - 1.5 * error > allowed * task.losses(taught, fold.held)).any():
+    if not (passed := _trial(replace(context.within(0.6), verbose=False), trained)):
         return trained.ensemble
     lesson = prepare_lesson(context, trained.ensemble.outputs, rows)
-    return _teach(context, lesson, share * _MOST_LEAN, _LAST_EPOCHS, faithful.checkpoint).network
+    return _teach(context, lesson, passed.recipe, _LAST_EPOCHS, passed.lean, passed.start).network
+
+
+def _trial(context: FitContext, trained: Trained) -> _Pass | None:
+    """Of the students in turn, from the smallest."""
+    task, count, (train, held) = context.task, len(trained.folds), trained.folds[0]
+
+    def teachers(X: Floats) -> Floats:
+        return count * Ensemble(trained.ensemble.networks[::count]).outputs(X)
+
+    lesson, X = prepare_lesson(context, teachers, train), context.X[held]
+    taught = teachers(X)
+    allowed = ((1 + _MOST_EXCESS) ** task.loss_degree - 1) * task.losses(taught, held)
+    for recipe in STUDENTS:
+        faithful = _teach(context.within(0.5), lesson, recipe, _TRIAL_EPOCHS)
+        leaning = _teach(
+            context.within(0.8), lesson, recipe, _LEANING_EPOCHS, _MOST_LEAN, faithful.checkpoint
+        )
+        share, z = _best_mix(task, faithful.network.outputs(X), leaning.network.outputs(X), held)
+        excess, error = _excess_losses(task, z, taught, held)
+        if (excess - _STANDARD_ERRORS * error <= allowed).all():
+            return _Pass(recipe, share * _MOST_LEAN, faithful.checkpoint)
+        if context.deadline < math.inf:  # a larger student would have less time than this one had
+            break
+    return None
 
 
 def _seconds_to_label(context: FitContext, ensemble: Ensemble, rows: Indices) -> float:
@@ -69,11 +90,16 @@ def _seconds_to_label(context: FitContext, ensemble: Ensemble, rows: Indices) ->
 
 
 def _teach(
-    context: FitContext, lesson: Lesson, lean: float, epochs: int, start: Checkpoint | None = None
+    context: FitContext,
+    lesson: Lesson,
+    recipe: Recipe,
+    epochs: int,
+    lean: float = 0,
+    start: Checkpoint | None = None,
 ) -> _Student:
     task = context.task.imitation(lesson.outputs, lesson.real, lean)
     course = replace(context, X=lesson.X, task=task)
-    recipe = replace(STUDENT, epochs=epochs, least_steps=40 * epochs).for_table(*context.X.shape)
+    recipe = replace(recipe, epochs=epochs, least_steps=40 * epochs).for_table(*context.X.shape)
     member = Member(course, recipe, Fold(np.arange(len(lesson.X)), np.arange(1)), start)
     train_side_by_side([member], course)
     network = Ensemble([member.network(-1)]).rescale(task.temperature)
