@@ -1,5 +1,6 @@
 """The stages of a fit: an ensemble for new rows and, where rows have entities, one for known."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,6 +30,7 @@ from fastmlp._sklearn.tabular.storable import on_grid
 
 _MIN_VALIDATION_ROWS = 20  # of new or of known entities, to stand in for folds
 _MIN_CROSS_GAIN = 0.01  # the fraction of the held-out loss that crosses must save
+_CROSS_TRIAL_ROWS = 10_000  # held out, which are enough to show that
 _MIN_KNOWN_FRACTION = 0.2  # of the rows, for known entities to be worth an ensemble
 
 
@@ -143,7 +145,8 @@ def _crosses_that_help(context: FitContext, rows: Rows) -> Crosses | None:
     if not len(pairs := promising_pairs(context.X[rows.train], context.basis.sizes)):
         return None
     losses = np.zeros(2)
-    for fold in make_folds(context, rows.train, rows.groups, 3):
+    folds = make_folds(context, rows.train, rows.groups, 3)
+    for fold in folds[: math.ceil(_CROSS_TRIAL_ROWS / len(folds[0].held))]:
         # A held-out row must not count towards its own cell, as a new row cannot.
         crossed = _with_crosses(context, Crosses.fit(context.X[fold.train], pairs))
         for i, trial in enumerate((context, crossed)):

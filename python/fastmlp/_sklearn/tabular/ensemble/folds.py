@@ -9,7 +9,8 @@ from fastmlp._data.splits import Fold, deal_group_folds
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 
 FOLDS = 5
-_MAX_HELD_ROWS = 10_000
+_MAX_HELD_ROWS = 50_000  # by all folds together
+_FOLDS_OF_MANY_ROWS = 3  # beyond those, since networks then differ less, and take long
 
 
 def make_folds(
@@ -19,7 +20,11 @@ def make_folds(
     groups = groups[rows]
     if (distinct := len(np.unique(groups))) < 2:
         groups, distinct = np.arange(len(rows)), len(rows)
-    piles = min(max(count, math.ceil(len(rows) / _MAX_HELD_ROWS)), distinct)
+    piles = count
+    if len(rows) > _MAX_HELD_ROWS:
+        count = min(count, _FOLDS_OF_MANY_ROWS)
+        piles = max(FOLDS, math.ceil(count * len(rows) / _MAX_HELD_ROWS))
+    piles = min(piles, distinct)
     strata = context.task.strata[rows]
     folds = deal_group_folds(groups, strata, min(count, piles), piles, context.random)
     return [Fold(rows[fold.train], rows[fold.held]) for fold in folds]
