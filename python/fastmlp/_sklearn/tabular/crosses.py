@@ -5,7 +5,6 @@ A network learns how few-valued columns interact, but with many values it has to
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 
@@ -13,28 +12,13 @@ from fastmlp._base.types import Floats, Indices, Numbers
 from fastmlp._sklearn.tabular.columns.readers.categories import MAX_CATEGORIES
 
 RADIX = MAX_CATEGORIES + 1
-_MIN_ROWS = 2  # as for a column's own categories
-_MAX_FEATURES, _MAX_CROSSES = 10, 24
-_MIN_CELLS = 200  # a network learns fewer by itself
-_MIN_REFINEMENT = 1.2  # a cross's distinct values over those of its larger feature
+MIN_CELL_ROWS = 2  # as for a column's own categories
 
 
 def cell_keys(X: Floats, pairs: Indices) -> Indices:
     """(rows, pairs): one number for each pair of codes, in a range of its own for each cross."""
     codes = X.take(pairs, axis=1).astype(np.int64)
     return np.asarray((np.arange(len(pairs)) * RADIX + codes[..., 0]) * RADIX + codes[..., 1])
-
-
-def promising_pairs(X: Floats, sizes: tuple[int, ...]) -> Indices:
-    """Those with the most cells that repeat. The targets have no say, so no fold learns of them."""
-    largest = [int(i) for i in np.argsort(sizes, kind="stable")[:_MAX_FEATURES] if sizes[i] < -2]
-    cells = {}
-    for pair in combinations(largest, 2):
-        counts = np.unique(cell_keys(X, np.array([pair])), return_counts=True)[1]
-        repeated = np.count_nonzero(counts >= _MIN_ROWS)
-        if repeated >= _MIN_CELLS and len(counts) > _MIN_REFINEMENT * -sizes[pair[0]]:
-            cells[pair] = repeated
-    return np.array(sorted(cells, key=lambda pair: -cells[pair])[:_MAX_CROSSES], np.int64)
 
 
 @dataclass(frozen=True)
@@ -48,7 +32,7 @@ class Crosses:
     def fit(cls, X: Floats, pairs: Indices) -> "Crosses":
         keys = cell_keys(X, pairs)[(X.take(pairs, axis=1) > 0).all(axis=2)]
         keys, counts = np.unique(keys, return_counts=True)
-        count = min(np.sum(counts >= _MIN_ROWS), MAX_CATEGORIES)
+        count = min(np.sum(counts >= MIN_CELL_ROWS), MAX_CATEGORIES)
         return cls(pairs, keys[np.sort(np.argsort(-counts, kind="stable")[:count])])
 
     @classmethod

@@ -4,11 +4,12 @@ from fastmlp._sklearn.docstrings import common_docs
 
 _PARAMETERS = """\
 effort : float, default=1.0
-    A factor on how long each network trains. More is slower and better.
+    A factor on the time that is spent on training. More is slower and better.
 time_limit : float, optional
     The seconds that `fit` may take. Training is shortened to meet them.
 compact : bool, default=True
-    Replaces an ensemble with one network, if that adds under 2% to the loss.
+    Replaces an ensemble with one network, unless held-out rows show that this adds over 2% to the
+    log loss or the typical error.
 categorical_features : list of str, list of int or array-like of bool, optional
     Columns to take as categories: their names, their positions or a mask.
 random_state : int or RandomState, optional

@@ -1,17 +1,15 @@
 """The stages of a fit: an ensemble for new rows and, where rows have entities, one for known."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastmlp._base.types import Floats, Indices
 from fastmlp._data.splits import Fold
-from fastmlp._sklearn.tabular.columns.features import Feature
 from fastmlp._sklearn.tabular.columns.readers.column import MIN_ROWS_TO_STORE
-from fastmlp._sklearn.tabular.crosses import Crosses, promising_pairs
+from fastmlp._sklearn.tabular.crosses import Crosses
+from fastmlp._sklearn.tabular.crossing import crosses_that_help, with_crosses
 from fastmlp._sklearn.tabular.ensemble.bagging import Trained, blend, race, train_ensemble
-from fastmlp._sklearn.tabular.ensemble.basis import basis_for
 from fastmlp._sklearn.tabular.ensemble.context import FitContext
 from fastmlp._sklearn.tabular.ensemble.folds import FOLDS, make_folds
 from fastmlp._sklearn.tabular.ensemble.recipes import PROBE
@@ -29,8 +27,6 @@ from fastmlp._sklearn.tabular.rows import Rows
 from fastmlp._sklearn.tabular.storable import on_grid
 
 _MIN_VALIDATION_ROWS = 20  # of new or of known entities, to stand in for folds
-_MIN_CROSS_GAIN = 0.01  # the fraction of the held-out loss that crosses must save
-_CROSS_TRIAL_ROWS = 10_000  # held out, which are enough to show that
 _MIN_KNOWN_FRACTION = 0.2  # of the rows, for known entities to be worth an ensemble
 
 
@@ -89,8 +85,8 @@ class Training:
 
 def train(context: FitContext, rows: Rows, key: Key | None) -> Training:
     """Leaves a part of the time for what follows."""
-    crosses = _crosses_that_help(context.aside(0.1), rows)
-    context = _with_crosses(context, crosses) if crosses else context
+    crosses = crosses_that_help(context.aside(0.1), rows)
+    context = with_crosses(context, crosses) if crosses else context
     if not key:
         members = race(context.within(0.8), _folds(context, rows, rows.groups, rows.validation))
         return Training(context, rows, crosses, rows.groups, members)
@@ -132,28 +128,6 @@ def _for_new_entities(context: FitContext, key: Key, crosses: Crosses | None = N
         has_identifier = np.isin(crosses.pairs, key.identifier).any(axis=1)
         silent += list(context.X.shape[1] - len(crosses.pairs) + np.flatnonzero(has_identifier))
     return replace(context, basis=context.basis.without(silent))
-
-
-def _with_crosses(context: FitContext, crosses: Crosses) -> FitContext:
-    X = crosses.append_to(context.X)
-    features = [Feature(0, categories=int(cells) + 1) for cells in np.diff(crosses.starts)]
-    return replace(context, X=X, basis=context.basis + basis_for(features, X[:, -len(features) :]))
-
-
-def _crosses_that_help(context: FitContext, rows: Rows) -> Crosses | None:
-    """All or none of the promising ones, by a trial with and without them."""
-    if not len(pairs := promising_pairs(context.X[rows.train], context.basis.sizes)):
-        return None
-    losses = np.zeros(2)
-    folds = make_folds(context, rows.train, rows.groups, 3)
-    for fold in folds[: math.ceil(_CROSS_TRIAL_ROWS / len(folds[0].held))]:
-        # A held-out row must not count towards its own cell, as a new row cannot.
-        crossed = _with_crosses(context, Crosses.fit(context.X[fold.train], pairs))
-        for i, trial in enumerate((context, crossed)):
-            trained = train_ensemble(trial.within(0.2), [PROBE], [fold])
-            losses[i] += context.task.error(trained.held_outputs, trained.held)[0]
-    helps = losses[1] < (1 - _MIN_CROSS_GAIN) * losses[0]
-    return Crosses.fit(context.X[rows.train], pairs) if helps else None
 
 
 def _min_rows(rows: Rows, key: Key) -> int:

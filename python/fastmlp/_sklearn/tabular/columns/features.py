@@ -27,11 +27,20 @@ class Feature:
     centre: float = 0.0
     scale: float = 1.0
     knots: tuple[float, ...] = ()
+    crowds_tails: bool = False  # or else the knots are about evenly spaced quantiles
 
     @property
     def size(self) -> int:
         """As ColumnCurves takes it."""
         return -self.categories or len(self.knots) - 1
+
+    def way_to(self, levels: Floats) -> Floats:
+        """Roughly, the fraction of the knots below the quantiles at those levels."""
+        return np.arccos(1 - 2 * levels) / np.pi if self.crowds_tails else levels
+
+    def level_at(self, way: Floats) -> Floats:
+        """The inverse of `way_to`."""
+        return _crowded(way) if self.crowds_tails else way
 
     def encoder(self) -> "core.NumberColumn | None":
         return None if self.categories else core.NumberColumn(self.centre, self.scale, self.knots)
@@ -57,13 +66,16 @@ def _number_feature(column: int, view: str, values: Floats, bins: int) -> Featur
     points, counts = _summary(values)
     centre, scale = _centre_and_scale(points, counts, values)
     knots = core.soft_clip(points, centre, scale)
-    if len(knots) > bins + 1:
-        # Quantiles that crowd towards the tails, where few rows cover a long range.
-        levels = (1 - np.cos(np.linspace(0, np.pi, bins + 1))) / 2
+    if crowds_tails := len(knots) > bins + 1:
         rows = np.cumsum(np.minimum(counts, len(values) / bins))  # a common value takes one bin
-        knots = knots[np.searchsorted(rows, levels * rows[-1])]
+        knots = knots[np.searchsorted(rows, _crowded(np.linspace(0, 1, bins + 1)) * rows[-1])]
     knots = np.unique([-LIMIT, *np.clip(knots, -LIMIT, LIMIT), LIMIT])
-    return Feature(column, view, 0, centre, scale, tuple(knots.tolist()))
+    return Feature(column, view, 0, centre, scale, tuple(knots.tolist()), crowds_tails)
+
+
+def _crowded(way: Floats) -> Floats:
+    """Levels that crowd towards the tails, where few rows cover a long range."""
+    return (1 - np.cos(np.pi * way)) / 2
 
 
 def _summary(values: Floats) -> tuple[Floats, Indices]:

@@ -157,8 +157,9 @@ class Explaining:
         levels = np.full((len(encoded), len(self._encoder.columns)), np.nan)
         for feature, positions in zip(self._encoder.features, encoded.T, strict=True):
             if feature.size > 0 and feature.view in ("value", "position"):
-                level = (positions - 1) / max(feature.size - 2, 1)  # the end bins are nearly empty
-                levels[:, feature.column] = np.where(positions < 0, np.nan, level.clip(0, 1))
+                way = (positions - 1) / max(feature.size - 2, 1)  # the end bins are nearly empty
+                level = feature.level_at(way.clip(0, 1))
+                levels[:, feature.column] = np.where(positions < 0, np.nan, level)
         return levels
 
 

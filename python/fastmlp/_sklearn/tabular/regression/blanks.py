@@ -44,9 +44,10 @@ def blank_variances(
 
 
 def blank_fills(features: list[Feature]) -> Floats:
-    """A Latin hypercube over the knots, which are quantiles, and over the categories."""
+    """A Latin hypercube over the numbers' quantiles and the categories."""
     steps = np.tile((np.arange(_DRAWS) + 0.5) / _DRAWS, (len(features), 1))
-    fractions = np.random.default_rng(0).permuted(steps, axis=1).T
+    draws = zip(features, np.random.default_rng(0).permuted(steps, axis=1), strict=True)
+    fractions = np.column_stack([feature.way_to(levels) for feature, levels in draws])
     sizes = np.array([feature.size for feature in features])
     fills = np.where(
         sizes < 0, 1 + np.floor(fractions * (-sizes - 1)), 0.5 + fractions * (sizes - 1)
