@@ -131,6 +131,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES)[:3])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--effort", type=float, default=1, help="fastmlp's")
     parser.add_argument("--rows", type=int, default=20_000, help="the most of each table")
     parser.add_argument("--results", type=Path, help="a JSON file that gathers several runs")
     arguments = parser.parse_args()
@@ -143,6 +144,8 @@ def main() -> None:
         calls, case = {}, f"{raw.name}, {len(raw.X_test):,} rows"
         for name in arguments.libraries:
             model, task = LIBRARIES[name](raw, arguments.seed)
+            if name == US:
+                model.effort = arguments.effort
             results.setdefault(name, {})[raw.name] = measure(model, task)
             calls[name] = partial(model.predict, task.X_test)
             case += f", networks: {model.n_networks_}" if name == US else ""

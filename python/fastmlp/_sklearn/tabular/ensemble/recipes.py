@@ -99,6 +99,8 @@ class Recipe:
         return engine
 
 
+# These come from a search on rows held out of the training parts of 35 tables.
+# For fine structure in many rows with little noise.
 _DEEP = Recipe(
     "relu",
     128,
@@ -116,6 +118,7 @@ _DEEP = Recipe(
     epochs=26,
     least_steps=1100,
 )
+# For curves with few steps.
 _SMOOTH = Recipe(
     "gelu",
     128,
@@ -128,6 +131,7 @@ _SMOOTH = Recipe(
     averaging=0.995,
     epochs=35,
 )
+# For thresholds in a few decisive columns.
 _SHARP = Recipe(
     "relu",
     128,
@@ -142,6 +146,7 @@ _SHARP = Recipe(
     epochs=18,
     least_steps=720,
 )
+# For small tables with little noise, which repay many steps.
 _NARROW = Recipe(
     "gelu",
     64,
@@ -156,6 +161,7 @@ _NARROW = Recipe(
     epochs=35,
     least_steps=2000,
 )
+# For many weak columns, such as flags.
 _WIDE = Recipe(
     "relu",
     192,
@@ -174,6 +180,7 @@ _WIDE = Recipe(
     epochs=26,
     least_steps=1100,
 )
+# For nearly straight curves.
 _GENTLE = Recipe(
     "silu",
     96,
@@ -188,6 +195,7 @@ _GENTLE = Recipe(
     epochs=30,
     least_steps=1300,
 )
+# For noisy tables with idle columns.
 _SPARSE = Recipe(
     "silu",
     64,

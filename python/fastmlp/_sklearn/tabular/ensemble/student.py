@@ -24,9 +24,7 @@ from fastmlp._sklearn.tabular.ensemble.recipes import STUDENTS, Recipe
 from fastmlp._sklearn.tabular.ensemble.tasks import Task
 
 _MOST_EXCESS = 0.02  # the fraction of the held-out loss that the student may add
-_STANDARD_ERRORS = (
-    1.5  # by which a trial must show more than that, since few rows show it by chance
-)
+_STANDARD_ERRORS = 1.5  # by which a trial must show more than that: few rows do so by chance
 _MOST_LEAN = 0.7  # of the way from the teachers to the targets
 _TRIAL_EPOCHS, _LEANING_EPOCHS, _LAST_EPOCHS = 5, 4, 6
 _SLICES = 20  # of the held-out rows, for a standard error. Fewer rows can judge nothing
