@@ -61,7 +61,8 @@ def test_the_steps_are_those_of_the_method(limits):
 def test_correlated_inputs_and_dead_units_do_not_slow_it():
     random = np.random.default_rng(0)
     hidden = random.normal(size=(2048, 12))
-    X = (hidden * np.logspace(0, -2, 12) @ random.normal(size=(12, 12))).astype("float32")
+    rotation = np.linalg.qr(random.normal(size=(12, 12)))[0]
+    X = (hidden * np.logspace(1, -1, 12) @ rotation).astype("float32")
     losses = []
     for soap in (None, (64, 64)):
         net = fm.Network([12, 32, 1], device=DEVICE, seed=0)

@@ -53,6 +53,11 @@ def test_crosses_that_add_nothing_are_left_out():
     assert fm.TabularRegressor(**QUICK, compact=False).fit(*routes(4000, 0))._model.crosses is None
 
 
+def noisy_line():
+    X, y = linear_problem(500)
+    return X, y + np.random.default_rng(1).normal(size=500)
+
+
 def test_a_student_is_judged_on_rows_that_nobody_learned_from(monkeypatch):
     seen = {"lessons": [], "judged": []}
 
@@ -69,7 +74,7 @@ def test_a_student_is_judged_on_rows_that_nobody_learned_from(monkeypatch):
     spy(
         student, "_excess_losses", lambda task, z, other, rows: seen["judged"].append((other, rows))
     )
-    fm.TabularRegressor(**QUICK | {"device": "cpu"}).fit(*linear_problem(500))
+    fm.TabularRegressor(**QUICK | {"device": "cpu"}).fit(*noisy_line())
     (trial, last), (taught, judged) = seen["lessons"], seen["judged"][-1]
     assert (len(trial), len(judged), len(last)) == (400, 100, 500)
     assert not set(trial) & set(judged)
@@ -91,7 +96,7 @@ def test_a_student_does_not_learn_the_noise_in_labels():
 def test_a_student_never_learns_from_validation_rows(monkeypatch):
     lessons, prepare = [], student.prepare_lesson
     monkeypatch.setattr(student, "prepare_lesson", lambda *a: lessons.append(a[2]) or prepare(*a))
-    X, y = linear_problem(500)
+    X, y = noisy_line()
     fm.TabularRegressor(**QUICK).fit(X[:400], y[:400], X_val=X[400:], y_val=y[400:])
     assert [rows.max() for rows in lessons] == [399, 399]
 
