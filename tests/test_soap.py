@@ -67,5 +67,5 @@ def test_correlated_inputs_and_dead_units_do_not_slow_it():
     for soap in (None, (64, 64)):
         net = fm.Network([12, 32, 1], device=DEVICE, seed=0)
         net.biases[0][:8] = -100
-        losses.append(train(net, X, hidden[:, -2:-1].astype("float32"), soap, 128, 20)[-1])
+        losses.append(train(net, X, hidden[:, -2:-1].astype("float32"), soap, 128, 40)[-1])
     assert losses[1] < 0.2 * losses[0]

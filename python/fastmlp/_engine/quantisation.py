@@ -71,11 +71,7 @@ def _sampled_inputs(engine: Engine, nodes: list[Node], X: Inputs) -> list[Floats
 
 
 def _as_floats(X: Inputs) -> Floats:
-    if not isinstance(X, SparseRows):
-        return X.astype(np.float32)
-    cells = np.zeros(X.shape, np.float32)
-    cells[np.repeat(np.arange(len(cells)), np.diff(X.starts)), X.columns] = X.values
-    return cells
+    return (X.dense() if isinstance(X, SparseRows) else X).astype(np.float32)
 
 
 def _ranges(inputs: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
