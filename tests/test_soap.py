@@ -42,7 +42,6 @@ def soap_in_numpy(W, X, y, rotates, epochs):
         if step % 8 == 1:
             sides = zip(bases, covariances, rotates, strict=True)
             bases = [refined(b, c) if rotate else b for b, c, rotate in sides]
-            mean = bases[0] @ U.T @ mean @ V @ bases[1].T
     return W
 
 

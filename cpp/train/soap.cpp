@@ -70,17 +70,15 @@ void Soap<T>::step(const T* gradient, UpdateFn update) {
 }
 
 template <class T>
-void Soap<T>::observe(const T* gradient, T* momentum) {
+void Soap<T>::observe(const T* gradient) {
   const bool refines = observations_++ % kObservationsPerRefinement == 0;
   for_each([&](const Rotated& r) {
     const Matrix<const T> g = r.tensor->in(gradient);
     accumulate(r.inputs, r.spare, {.a = g, .b = g, .c = {}, .transposed = Gemm<T>::right});
     accumulate(r.units, r.spare, {.a = g, .b = g, .c = {}, .transposed = Gemm<T>::left});
     if (!refines) return;
-    rotate_back(r, r.tensor->in(momentum), r.gradient);
     refine(r.inputs, r.spare);
     refine(r.units, r.spare);
-    rotate(r, r.gradient, r.tensor->in(momentum));
   });
   if (refines) read_weights();
 }

@@ -30,8 +30,9 @@ class Soap {
   // Before any steps, since others may have written the weights.
   void read_weights();
   void step(const T* gradient, UpdateFn update);
-  // Adds a gradient to the covariances. Now and then the bases follow, and `momentum` with them.
-  void observe(const T* gradient, T* momentum);
+  // Adds a gradient to the covariances. Now and then the bases follow. Both of Adam's moments stay
+  // as they are: if the first alone were rotated, nothing would bound its ratio to the second.
+  void observe(const T* gradient);
 
  private:
   // The basis has an eigenvector in each row. Both are empty for a side that is not rotated.

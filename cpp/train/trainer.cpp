@@ -53,7 +53,7 @@ struct Trainer<T>::Run {
     for (Index left = data.rows() / batch_rows; left > 0; left -= slice) {
       backend.repeat(min(left, slice), [&] { own_step(batch_rows); });
       if (!look()) return;
-      if (soap) soap->observe(backprop.gradient(), moment1);
+      if (soap) soap->observe(backprop.gradient());
     }
     if (const Index rest = data.rows() % batch_rows) {
       own_step(rest);
