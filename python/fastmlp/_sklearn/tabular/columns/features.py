@@ -75,7 +75,7 @@ def _number_feature(column: int, view: str, values: Floats, bins: int) -> Featur
 
 def _crowded(way: Floats) -> Floats:
     """Levels that crowd towards the tails, where few rows cover a long range."""
-    return (1 - np.cos(np.pi * way)) / 2
+    return np.asarray((1 - np.cos(np.pi * way)) / 2)
 
 
 def _summary(values: Floats) -> tuple[Floats, Indices]:
