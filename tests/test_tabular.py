@@ -251,7 +251,7 @@ def test_ctrl_c_keeps_the_earlier_model():
 
 def test_the_progress_bar(capsys):
     fm.TabularClassifier(**QUICK, verbose=True).fit(X, LABELS)
-    assert "35.0/35 networks" in capsys.readouterr().err
+    assert "30.0/30 networks" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("y", [LABELS, Y > 0, (Y > 0).astype(np.int8), LABELS.astype(object), Y])

@@ -113,7 +113,7 @@ def test_a_long_tail_is_followed_to_its_end():
 def test_more_effort_tries_more_kinds_of_network(capsys):
     X, y = linear_problem(40)
     model = fm.TabularRegressor(effort=2, verbose=True, compact=False, random_state=0).fit(X, y)
-    assert "50.0/50 networks" in capsys.readouterr().err
+    assert "40.0/40 networks" in capsys.readouterr().err
     assert model.validation_score_ > 0.9
 
 

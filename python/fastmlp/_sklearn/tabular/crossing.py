@@ -19,7 +19,9 @@ from fastmlp._sklearn.tabular.rows import Rows
 _MAX_FEATURES, _MAX_CROSSES = 10, 24
 _MIN_CELLS = 200  # a network learns fewer by itself
 _MIN_REFINEMENT = 1.2  # a cross's distinct values over those of its larger feature
-_MIN_GAIN = 0.01  # the fraction of the held-out loss that crosses must save
+# The fraction of the held-out loss that crosses must save. Less than this, larger networks than the
+# trial's find by themselves.
+_MIN_GAIN = 0.025
 _TRIAL_ROWS = 10_000  # held out, which are enough to show that
 
 

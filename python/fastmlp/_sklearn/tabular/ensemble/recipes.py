@@ -146,21 +146,6 @@ _SHARP = Recipe(
     epochs=18,
     least_steps=720,
 )
-# For small tables with little noise, which repay many steps.
-_NARROW = Recipe(
-    "gelu",
-    64,
-    4,
-    bin_gain=0.22,
-    scale_gain=55,
-    curve_decay=0.3,
-    curve_start=1.5,
-    is_residual=True,
-    rotated_sides=1,
-    averaging=0.995,
-    epochs=35,
-    least_steps=2000,
-)
 # For many weak columns, such as flags.
 _WIDE = Recipe(
     "relu",
@@ -208,7 +193,7 @@ _SPARSE = Recipe(
     least_steps=1000,
 )
 
-PORTFOLIO = (_DEEP, _SMOOTH, _SHARP, _NARROW, _WIDE, _GENTLE, _SPARSE)
+PORTFOLIO = (_DEEP, _SMOOTH, _SHARP, _WIDE, _GENTLE, _SPARSE)
 
 
 def portfolio(breadth: float, random: np.random.Generator) -> list[Recipe]:
