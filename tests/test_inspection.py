@@ -20,6 +20,12 @@ matplotlib.use("agg")
 X, Y = linear_problem(500)
 
 
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
 def test_summary():
     lines = fm.Network([5, 10, 1]).summary().splitlines()
     assert lines[2].split() == ["0", "Dense", "(relu)", "weight", "5×10,", "bias", "10", "10", "60"]
@@ -134,14 +140,77 @@ def test_every_layer_can_be_diagnosed_and_drawn(name):
     assert (len(diagnosis.layers), diagnosis.findings) == (net.n_layers, [])
     assert len(diagnosis.plot().axes[0].lines[0].get_ydata()) == net.n_layers
     assert net.plot().texts[0].get_text().startswith("5\ninput")
-    plt.close("all")
+
+
+def drawn(axes, meaning):
+    """The points of each of a diagram's lines of one kind."""
+    return [s for c in axes.collections if c.get_label() == meaning for s in c.get_segments()]
+
+
+def key_of(axes):
+    return [text.get_text() for text in axes.get_legend().get_texts()]
+
+
+def places_of(axes, label):
+    return [text.get_position()[0] for text in axes.texts if text.get_text() == label]
+
+
+def test_a_diagrams_key_names_the_lines_that_it_has():
+    net = fm.Network([2, 2])
+    net.weights = [[[1, -4], [2, 3]]]
+    axes = net.plot()
+    assert key_of(axes) == ["positive weight", "negative weight"]
+    assert [line.tolist() for line in drawn(axes, "negative weight")] == [[[0, 0.5], [1, -0.5]]]
+    (positive,) = [c for c in axes.collections if c.get_label() == "positive weight"]
+    assert np.diff(positive.get_linewidths()).min() > 0
+    assert key_of(fm.Network([2, 2], init="zeros").plot()) == ["zero weight"]
+
+
+def test_a_diagram_leads_each_column_to_its_own_part_of_an_embedding():
+    axes = fm.Network.from_layers(3, [fm.Embedding({1: 7}, width=3)]).plot()
+    heights = {meaning: [tuple(s[:, 1]) for s in drawn(axes, meaning)] for meaning in key_of(axes)}
+    assert heights == {
+        "replaced by a learned vector": [(0, 1), (0, 0), (0, -1)],
+        "passed on": [(1, 2), (-1, -2)],
+    }
+
+
+def test_a_diagram_leads_to_the_ellipsis_for_units_that_it_leaves_out():
+    axes = fm.Network.from_layers(2, [fm.Embedding({0: 7}, width=500)]).plot()
+    (ellipsis,) = [text.get_position() for text in axes.texts if text.get_text() == "⋮"]
+    assert len(drawn(axes, "replaced by a learned vector")) == 11
+    assert [tuple(line[-1]) for line in drawn(axes, "passed on")] == [ellipsis]
+
+
+def test_a_skip_passes_over_the_norms_of_its_block_alone():
+    block = fm.Residual([fm.LayerNorm(), fm.Residual([fm.Dense(4)]), fm.Dropout(0.5)])
+    axes = fm.Network.from_layers(4, [fm.BatchNorm(), block, fm.Activation("tanh")]).plot()
+    inner, outer = drawn(axes, "skip connection")
+    (before,), (norm,), (dropout,), (after,) = (
+        places_of(axes, label)
+        for label in ("BatchNorm", "LayerNorm", "Dropout (0.5)", "Activation (tanh)")
+    )
+    assert before <= outer[0, 0] < norm <= inner[0, 0] < inner[-1, 0] < dropout
+    assert dropout < outer[-1, 0] < after
+    assert [inner[-1, 0], outer[-1, 0]] == pytest.approx(places_of(axes, "+"), abs=0.1)
+    assert inner[:, 1].max() < outer[:, 1].max()
+
+
+def test_history_plot_shows_the_metric_that_chose_the_kept_epoch():
+    scores = (-abs(epoch - 4) for epoch in range(1, 99))
+    stopping = fm.EarlyStopping(3, metric=lambda y, prediction: next(scores), maximize=True)
+    axes = fm.Network([4, 1]).fit(X, Y, early_stopping=stopping).plot()
+    (metric,) = axes.figure.axes[1].lines
+    assert metric.get_xydata().tolist() == [[epoch, -abs(epoch - 4)] for epoch in range(1, 8)]
+    assert list(axes.lines[-1].get_xdata()) == [4, 4]
+    assert key_of(axes) == ["training", "validation", "validation metric", "kept"]
 
 
 def test_history_plot():
     history = fm.Network([4, 1]).fit(X, Y, 5, early_stopping=True)
     axes = history.plot()
     assert [list(line.get_ydata()) for line in axes.lines[:2]] == [history.loss, history.val_loss]
-    plt.close("all")
+    assert (axes.figure.axes, key_of(axes)) == ([axes], ["training", "validation", "kept"])
 
 
 def run_bench(*arguments):

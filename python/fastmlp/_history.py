@@ -1,12 +1,16 @@
 """The record of a fit."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastmlp._base.plotting import subplots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+_METRIC_COLOUR = "tab:green"
+_ABOVE_THE_PLOT: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
 
 
 @dataclass(repr=False)
@@ -42,7 +46,9 @@ class History:
         return f"<History of {', '.join(filter(None, [*parts, self.stop_reason]))}>"
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Draw the losses against the epoch.
+        """Draw the losses against the epoch, and mark the one whose weights were kept.
+
+        Early stopping's metric, if it had one, gets a scale of its own on the right.
 
         Parameters
         ----------
@@ -52,20 +58,34 @@ class History:
         Returns
         -------
         matplotlib.axes.Axes
-            The axes that were drawn on.
+            Those of the losses.
         """
         axes = axes or subplots()[1]
+        lines = []
         for label, values in [("training", self.loss), ("validation", self.val_loss)]:
             if values:
-                marker = "." * (len(values) < 30)
-                axes.plot(range(1, len(values) + 1), values, marker=marker, label=label)
-        if self.best_epoch is not None:
-            axes.axvline(self.best_epoch + 1, color="gray", linestyle=":", label="kept")
+                lines.append(_draw_curve(axes, values, label=label))
         losses = self.loss + self.val_loss
         if losses and 0 < 20 * min(losses) < max(losses):
             axes.set_yscale("log")
         axes.set(xlabel="epoch", ylabel="loss")
         axes.locator_params(axis="x", integer=True)
-        if losses:
+
+        if self.val_metric:
+            right, label = axes.twinx(), "validation metric"
+            lines.append(_draw_curve(right, self.val_metric, label=label, color=_METRIC_COLOUR))
+            right.set_ylabel(label, color=_METRIC_COLOUR)
+            right.tick_params(axis="y", which="both", labelcolor=_METRIC_COLOUR)
+        if self.best_epoch is not None:
+            kept = axes.axvline(self.best_epoch + 1, color="gray", linestyle=":", label="kept")
+            lines.append(kept)
+        if self.val_metric:  # matplotlib would avoid the curves of only one of the two axes
+            axes.legend(handles=lines, frameon=False, **_ABOVE_THE_PLOT)
+        elif lines:
             axes.legend(frameon=False)
         return axes
+
+
+def _draw_curve(axes: "Axes", values: list[float], **style: Any) -> "Line2D":
+    marker = "." * (len(values) < 30)
+    return axes.plot(range(1, len(values) + 1), values, marker=marker, **style)[0]

@@ -298,7 +298,10 @@ class Network(NetworkExchange, PickledByPublicName):
         return summarise(self._engine)
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Draw a diagram of the network.
+        """Draw a diagram of the network, with a key.
+
+        The input, dense layers and embeddings are columns of up to ten units. Other layers are
+        boxes, in the order in which they act.
 
         Parameters
         ----------
