@@ -13,7 +13,7 @@ import scipy.sparse
 from sklearn.datasets import load_digits
 
 import fastmlp as fm
-from cases import STACKS, assert_close, inputs_for, linear_problem, stack_network
+from cases import STACKS, assert_close, assert_same_bits, inputs_for, linear_problem, stack_network
 from oracle import Oracle
 
 matplotlib.use("agg")
@@ -130,6 +130,13 @@ def test_diagnose_finds_nothing_in_healthy_networks(activation, seed):
         assert net.diagnose(inputs, y).findings == []
         net.fit(inputs, y, 30)
         assert net.diagnose(inputs, y).findings == []
+
+
+def test_diagnose_foresees_the_scales_of_the_first_fit_and_keeps_none():
+    net = fm.Network([4, 16, 1], "tanh", standardize=True, seed=0)
+    untouched = net.copy()
+    assert net.diagnose(1000 * X + 5000, 1e6 * Y).findings == []
+    assert_same_bits(net, untouched)
 
 
 @pytest.mark.parametrize("name", [name for name in STACKS if name != "one_column"])

@@ -16,6 +16,7 @@ from fastmlp._data.arrays import as_dense_inputs, as_inputs, as_output, as_vecto
 from fastmlp._data.dataset import read_rows
 from fastmlp._data.derivatives import Equations, with_derivatives
 from fastmlp._data.frames import text_names
+from fastmlp._data.standardization import lacks_scales
 from fastmlp._data.weights import ClassWeight
 from fastmlp._engine import inference
 from fastmlp._engine.architecture import MAX_LAYERS, Architecture
@@ -680,6 +681,8 @@ class Network(NetworkExchange, PickledByPublicName):
     def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> "Diagnosis":
         """Measure each dense layer on up to 4,096 rows, and name what would hamper training.
 
+        Before the first fit with `standardize=True`, it measures with the scales of these rows.
+
         Parameters
         ----------
         X : array-like of shape (rows, inputs)
@@ -702,7 +705,11 @@ class Network(NetworkExchange, PickledByPublicName):
         """
         from fastmlp._inspect.diagnosis import diagnose
 
-        return diagnose(self._rows(X, y, loss, None, 0.0).standardized())
+        network = self
+        if lacks_scales(self._engine):  # training will start from the scales, not from raw numbers
+            network = self.copy()
+            network.fit(X, y, epochs=0, loss=loss, verbose=False)
+        return diagnose(network._rows(X, y, loss, None, 0.0).standardized())
 
     # Files and copies
 

@@ -101,7 +101,7 @@ def _connections(engine: Engine, left: _Stage, right: _Stage) -> Iterator[_Line]
         largest = abs(shown).max() or 1
         for (source, target), weight in np.ndenumerate(shown):
             meaning = _WEIGHTS[0 if weight > 0 else 1 if weight < 0 else 2]
-            yield line(meaning, source, target, 0.3 + 1.5 * abs(weight) / largest)
+            yield line(meaning, source, target, 0.3 + 1.5 * float(abs(weight) / largest))
         return
     first = 0
     for source in range(len(left.heights)):
