@@ -4,7 +4,9 @@ import gzip
 import re
 import subprocess
 import sys
+from decimal import Decimal
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,8 @@ from cases import DEVICE, run_python
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
+TUTORIAL = ROOT / "docs/tutorial.md"
+
 
 def code_in(page):
     has = {"gpu": DEVICE == "cuda", "torch": find_spec("torch")}
@@ -23,10 +27,38 @@ def code_in(page):
     return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", list(filter(code_in, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if code_in(page) and page != TUTORIAL], ids=lambda p: p.name
+)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run_python(code_in(page) + "\nprint('end')", MPLBACKEND="agg").stdout.endswith("end\n")
+
+
+def agree(shown, printed):
+    """Other CPUs round otherwise, so a decimal may be off by one in its last digit."""
+    decimal = r"(-?\d+\.\d+(?:e[-+]\d+)?)"
+    ours, theirs = re.split(decimal, shown), re.split(decimal, printed)
+    if [text.split() for text in ours[::2]] != [text.split() for text in theirs[::2]]:
+        return False
+    pairs = zip(map(Decimal, ours[1::2]), map(Decimal, theirs[1::2]), strict=True)
+    return all(abs(a - b) <= Decimal(1).scaleb(a.as_tuple().exponent) for a, b in pairs)
+
+
+def test_only_the_last_digit_of_an_output_may_differ():
+    assert agree("a [0.0000 0.5498] 4.2e-09", "a [-0.0000  0.5499] 4.1e-09")
+    for other in ("b 2 0.54 4.2e-09", "a 3 0.54 4.2e-09", "a 2 0.56 4.2e-09", "a 2 0.54 4.2e-08"):
+        assert not agree("a 2 0.54 4.2e-09", other)
+
+
+def test_the_tutorial_prints_and_draws_what_it_shows(tmp_path):
+    command = [sys.executable, ROOT / "docs/refresh_tutorial.py", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, "Warning" in result.stderr) == (0, False), result.stderr
+    shown, printed = (p.read_text().splitlines() for p in (TUTORIAL, tmp_path / TUTORIAL.name))
+    assert [pair for pair in zip_longest(shown, printed, fillvalue="") if not agree(*pair)] == []
+    stored, drawn = ({p.name for p in f.glob("tutorial/*")} for f in (TUTORIAL.parent, tmp_path))
+    assert stored == drawn
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
