@@ -26,9 +26,15 @@ class History:
     best_epoch : int or None
         The index of the epoch whose weights early stopping kept, if it is among these.
     stop_reason : str or None
-        Why the fit ended before its last epoch: "early_stopping" or "callback"; for L-BFGS and
-        Levenberg–Marquardt also "converged" and the failure "stalled"; and for L-BFGS
-        "max_evaluations" and the failure "line_search_failed".
+        Why the fit ended before its last epoch, or None if all epochs ran.
+
+        - "early_stopping", "callback": that ended it.
+        - "converged": L-BFGS or Levenberg–Marquardt has come to rest.
+        - "stalled": either has come to rest no better than a constant, or short of a close fit on
+          unscaled data. A `RuntimeWarning` says which.
+        - "max_evaluations": L-BFGS has used up its evaluations.
+        - "line_search_failed": under L-BFGS, a Python loss's gradient is not that of its value. It
+          comes with a `RuntimeWarning`.
     """
 
     loss: list[float] = field(default_factory=list)

@@ -46,7 +46,7 @@ class SquaredError(Loss):
 
 @dataclass(frozen=True)
 class AbsoluteError(Loss):
-    """The loss |prediction - y|, which the median minimises."""
+    """The loss `abs(prediction - y)`, which the median minimises."""
 
     name = "absolute_error"
     degree = 1

@@ -539,20 +539,23 @@ class Network(NetworkExchange, PickledByPublicName):
         equations : Equation or list of them, default=()
             Conditions on the outputs and their derivatives, at points of their own.
         validation : tuple or float, optional
-            (X, y), (X, y, sample_weight), or the fraction of each class's rows to hold out.
+            (X, y), (X, y, sample_weight), or the fraction of each class's rows to hold out. The
+            network's seed decides which.
         shuffle : bool or "blocks", default=True
             "blocks" reads runs of rows, for a file that is larger than memory.
         l2 : float, default=0.0
-            Adds l2/2 · Σ weight² to the loss. Biases and norms are exempt.
+            Adds l2/2 · Σ weight² to the loss, over dense weights and embedding tables. Biases and
+            norms are exempt.
         clip_norm : float, optional
             Scales each batch's gradient down to at most this norm.
         averaging : float, optional
             The decay per step of a moving average of the weights, which validation sees and the
-            network ends with.
+            network ends with. At step t, the decay is at most t / (t + 9).
         schedule : schedule or list of them, optional
             `WarmUp`, `Cosine`, `StepDecay` or `Plateau`.
         early_stopping : EarlyStopping, int or bool, optional
-            The rule, its patience, or True for 10. Without `validation`, a tenth is held out.
+            The rule, its patience, or True for 10. Without `validation`, a tenth is held out. The
+            best weights come back however the fit ends.
         callbacks : callable or list of them, default=()
             `function(network, history)` is called after each epoch. True ends the fit.
         checkpoint : str or path, optional

@@ -43,7 +43,7 @@ class SGD(StepOptimizer):
     nesterov : bool, default=False
         Uses Nesterov's look-ahead. It needs a momentum.
     weight_decay : float, default=0.0
-        This times each parameter is added to its gradient.
+        This times each parameter, biases included, is added to its gradient, as in PyTorch.
     """
 
     learning_rate: float = 0.01
@@ -76,7 +76,7 @@ class Adam(StepOptimizer):
     epsilon : float, default=1e-8
         Is added to the root of the running square.
     weight_decay : float, default=0.0
-        This times each parameter is added to its gradient.
+        This times each parameter, biases included, is added to its gradient, as in PyTorch.
 
     Examples
     --------

@@ -48,7 +48,7 @@ def squared_error(prediction: TableLike, y: TableLike) -> float:
 
 
 def absolute_error(prediction: TableLike, y: TableLike) -> float:
-    """Compute the mean of |prediction - y|.
+    """Compute the mean of `abs(prediction - y)`.
 
     Parameters
     ----------
