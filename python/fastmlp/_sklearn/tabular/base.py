@@ -199,7 +199,11 @@ class BaseTabular(Explaining, TabularExporting, PickledByPublicName, BaseEstimat
 
     @property
     def oof_prediction_(self) -> Floats:
-        """Each row's prediction by networks that did not train on it."""
+        """Each row's prediction by networks that did not train on it, its copies or its entity.
+
+        A classifier's are probabilities. With `X_val`, the rows are those. A row that was never
+        held out has NaN. Files and pickles leave it out.
+        """
         self._check_fitted()
         if "_oof_prediction" not in self.__dict__:
             raise AttributeError(

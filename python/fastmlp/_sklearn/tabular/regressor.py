@@ -132,7 +132,7 @@ class TabularRegressor(RegressorMixin, IntervalExporting, BaseTabular):  # type:
 
     @property
     def loss_(self) -> Loss:
-        """What training minimised."""
+        """What training minimised, on scaled targets."""
         self._check_fitted()
         return self._targets.loss
 
