@@ -19,11 +19,12 @@ struct PanelKernels;
 // Memory that a back end's operations can reach, aligned to a cache line.
 class Device {
  public:
-  enum Access { device_only, host_too, other_libraries_too };
+  enum Access { device_only, other_libraries_too };
 
   virtual ~Device() = default;
 
   virtual void* allocate(std::size_t bytes, Access access) = 0;
+  // Operations that have been issued may still use the memory.
   virtual void release(void* memory, std::size_t bytes, Access access) noexcept = 0;
   // Both are ordered after the operations issued so far. When `copy` returns, the host may read.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
@@ -84,33 +85,43 @@ class Backend {
   // multiply-adds. Where there is one block only, the operations inside it share the threads.
   virtual void for_blocks(Index count, double cost, FunctionRef<void(Index)> fn) = 0;
 
+  // Calls both, in turn. Neither's operations depend on the other's.
+  virtual void alongside(FunctionRef<void()> first, FunctionRef<void()> second) {
+    first();
+    second();
+  }
+
   // How many blocks would keep the device busy with that much work.
   virtual int parallelism(double cost) const = 0;
 
-  // Calls `step` that many times, or records it and replays the recording. So it must issue the
-  // same operations each time, and after its first run neither allocate nor copy.
+  // Calls `step` that many times, or records it and replays the recording. So unless `times` is
+  // one, it must issue the same operations each time, and neither copy nor clear.
   virtual void repeat(Index times, FunctionRef<void()> step) = 0;
 
   Strips strips(Index size) const { return {size, tuning.strip_length}; }
+
+  // The same total in few enough terms for one item to add up.
+  Partials folded(Partials partials) {
+    while (partials.count > 2 * FoldPartials::kRun) {
+      const FoldPartials fold{partials};
+      run(fold);
+      partials = fold.folded();
+    }
+    return partials;
+  }
 
   Device& device;
   const Tuning tuning;
 
  protected:
-  // What follows a product that a library has computed.
-  void apply_epilogue(const Gemm<T>& p) {
-    if (p.activation_gradient.values) {
-      run(ApplyActivationGradient<T>{p.c, p.c, p.activation_gradient});
-    } else if (p.bias || !p.activation.is_identity() || device.is_host()) {  // which pads c, too
-      run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
-    }
-  }
-
   virtual void launch(int kind, const void* operation, Work work) = 0;
 };
 
 // For "bfloat16" or "int8", or the name of the parameters' own type.
 Precision find_precision(const std::string& name);
+
+// The number of the GPU that "cuda" or "cuda:1" names.
+int find_gpu(const std::string& device);
 
 // The back end for a device's name. It lives as long as the process.
 template <class T>

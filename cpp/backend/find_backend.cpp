@@ -1,3 +1,4 @@
+#include <charconv>
 #include <stdexcept>
 
 #include "backend/backend.hpp"
@@ -13,11 +14,22 @@ Precision find_precision(const std::string& name) {
   throw std::invalid_argument("unknown precision '" + name + "'");
 }
 
+int find_gpu(const std::string& device) {
+  if (device == "cuda") return default_gpu();
+  const std::string prefix = "cuda:";
+  const char* end = device.data() + device.size();
+  if (int ordinal = -1; device.starts_with(prefix) &&
+                        std::from_chars(device.data() + prefix.size(), end, ordinal).ptr == end &&
+                        ordinal >= 0) {
+    return ordinal;
+  }
+  throw std::invalid_argument("device must be 'cpu', 'cuda', or one GPU such as 'cuda:1', got '" +
+                              device + "'");
+}
+
 template <class T>
 Backend<T>& find_backend(const std::string& device) {
-  if (device == "cpu") return cpu_backend<T>();
-  if (device == "cuda") return cuda_backend<T>();
-  throw std::invalid_argument("device must be 'cpu' or 'cuda', got '" + device + "'");
+  return device == "cpu" ? cpu_backend<T>() : cuda_backend<T>(find_gpu(device));
 }
 
 template Backend<float>& find_backend(const std::string&);

@@ -19,8 +19,8 @@ struct Gemm {
   const T* bias = nullptr;
   Activation<T> activation = {};
   ActivationGradient<T> activation_gradient = {};
-  // Rows of the whole batch, when c holds a block of them. A choice that changes the rounding
-  // goes by this, so that results do not depend on how the batch was cut.
+  // In a layer's product: rows of the whole batch, of which c holds a block. A choice that changes
+  // the rounding goes by this, so that results do not depend on how the batch was cut.
   Index batch_rows = 0;
   const PackedFactor* packed = nullptr;  // b at that precision, if b is not transposed
 

@@ -14,10 +14,7 @@ class Buffer {
   Buffer() = default;
 
   // Filled with zeros.
-  Buffer(Device& device, Index size, Device::Access access = Device::device_only)
-      : Buffer(uninitialised(device, size, access)) {
-    clear();
-  }
+  Buffer(Device& device, Index size) : Buffer(uninitialised(device, size)) { clear(); }
 
   static Buffer uninitialised(Device& device, Index size,
                               Device::Access access = Device::device_only) {
@@ -45,7 +42,6 @@ class Buffer {
     if (data_) device_->release(data_, bytes(), access_);
   }
 
-  Device* device() const { return device_; }
   T* data() const { return data_; }
   Index size() const { return size_; }
 
@@ -97,8 +93,9 @@ class Mirror {
   Buffer<Value> copy_;
 };
 
-// Uninitialised memory for the length of a call. Each thread keeps its own between calls, so a step
-// or a prediction allocates nothing, and the memory is still in that thread's cache.
+// Uninitialised memory for the length of a call. On the host, each thread keeps its own between
+// calls, so a step or a prediction allocates nothing, and the memory is still in that thread's
+// cache.
 class Scratch {
  public:
   Scratch(Device& device, Index bytes);
@@ -112,7 +109,7 @@ class Scratch {
   }
 
  private:
-  Buffer<std::byte>& home_;
+  Buffer<std::byte>* home_;
   Buffer<std::byte> memory_;
 };
 

@@ -9,10 +9,11 @@ namespace fastmlp {
 inline constexpr Index kNever = Index{1} << 40;
 
 struct Tuning {
-  // A launch costs more than its work, so a batch is one block and updates are merged.
+  // The device has no cache to keep a block in, and is slow to ask. So a batch is one block.
   bool whole_batches = false;
-  Index loss_group_rows = 0;  // rows that share a partial sum of the loss
-  Index strip_length = 0;     // cells of a flat buffer that share one
+  Index loss_group_rows = 0;       // rows that share a partial sum of the loss
+  Index strip_length = 0;          // cells of a flat buffer that share one
+  Index column_run_rows = kNever;  // the most that one item walks down a column
   // A GEMM with no side shorter than this goes to a library whose rounding depends on its rows.
   Index library_from = kNever;
 

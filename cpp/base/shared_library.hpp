@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <filesystem>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -30,15 +31,25 @@ class SharedLibrary {
 
   // The folder of the binary that this code is in.
   static const std::filesystem::path& own_folder() {
-    static const std::filesystem::path folder = [] {
-      Dl_info binary;
-      dladdr(reinterpret_cast<void*>(&own_folder), &binary);
-      return std::filesystem::absolute(binary.dli_fname).parent_path();
-    }();
+    static const std::filesystem::path folder = folder_of(reinterpret_cast<void*>(&own_folder));
     return folder;
   }
 
+  // The folder of a library that is in the process already. `symbol` is any of its own.
+  static std::optional<std::filesystem::path> folder_if_loaded(const char* name,
+                                                               const char* symbol) {
+    void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    void* address = handle ? dlsym(handle, symbol) : nullptr;
+    return address ? std::optional(folder_of(address)) : std::nullopt;
+  }
+
  private:
+  static std::filesystem::path folder_of(void* address) {
+    Dl_info binary;
+    dladdr(address, &binary);
+    return std::filesystem::absolute(binary.dli_fname).parent_path();
+  }
+
   void* handle_ = nullptr;
 };
 

@@ -21,11 +21,21 @@ struct TypeList {
     return index;
   }();
 
+  template <class... More>
+  using With = TypeList<Types..., More...>;
+
   // Calls `fn` with a value of the type at `index`.
   template <class F>
   static FASTMLP_INLINE void visit(int index, F fn) {
     int i = 0;
     (void)((index == i++ && (fn(Types{}), true)) || ...);
+  }
+
+  // Calls `fn` with the object at `address`, which is of that type.
+  template <class F>
+  static FASTMLP_INLINE void visit(int index, const void* address, F fn) {
+    int i = 0;
+    (void)((index == i++ && (fn(*static_cast<const Types*>(address)), true)) || ...);
   }
 
   static std::vector<std::string> names() { return {Types::name...}; }

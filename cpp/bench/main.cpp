@@ -53,14 +53,16 @@ double seconds_per_batch(const Options& options) {
                      find_precision(options.precision));
   std::mt19937 random(0);
   std::normal_distribution<T> normal;
+  std::vector<T> start(network.flat_size());
   for (const Tensor& tensor : network.tensors()) {
     if (tensor.role != Tensor::weight) continue;
     const T scale = std::sqrt(2 / static_cast<T>(tensor.rows));
     for (Index r = 0; r < tensor.rows; ++r) {
-      std::generate_n(tensor.in(network.parameters()).row(r), tensor.cols,
+      std::generate_n(tensor.in(start.data()).row(r), tensor.cols,
                       [&] { return scale * normal(random); });
     }
   }
+  network.backend.device.copy(network.parameters(), start.data(), start.size() * sizeof(T));
 
   const Index steps = options.predict ? 1
                       : options.rows  ? ceil_div(options.rows, options.batch)

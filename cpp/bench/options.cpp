@@ -16,7 +16,7 @@ cross-entropy for several. FASTMLP_ISA forces an instruction set.
   --activation NAME   of the hidden layers (relu)
   --dtype NAME        float32 or float64 (float32)
   --precision NAME    of the products: bfloat16, or with --predict int8 (the dtype)
-  --device NAME       cpu or cuda (cpu)
+  --device NAME       cpu, cuda or cuda:N (cpu)
   --threads N         (1)
   --seconds S         how long to measure (1)
   --predict           time prediction of a batch in place of a step

@@ -1,4 +1,4 @@
-// What python/fastmlp/_device_arrays.py needs in order to trade GPU arrays through DLPack.
+// What python/fastmlp/_engine/device_arrays.py needs in order to trade GPU arrays through DLPack.
 #include <pybind11/stl.h>
 
 #include "backend/cuda/cuda_backend.hpp"
@@ -22,12 +22,12 @@ void relabel_dlpack(const py::capsule& capsule, std::pair<int, int> device) {
   std::tie(head->device_type, head->device_id) = device;
 }
 
-py::array gpu_array(const std::vector<Index>& shape, const py::dtype& dtype) {
+py::array gpu_array(const std::vector<Index>& shape, const py::dtype& dtype, int ordinal) {
   using Memory = Buffer<std::byte>;
   Index bytes = dtype.itemsize();
   for (const Index length : shape) bytes *= std::max<Index>(length, 1);
   auto memory = std::make_unique<Memory>(
-      Memory::uninitialised(cuda_device(), bytes, Device::other_libraries_too));
+      Memory::uninitialised(cuda_device(ordinal), bytes, Device::other_libraries_too));
   const py::capsule owner(memory.get(), [](void* p) { delete static_cast<Memory*>(p); });
   return {dtype, shape, memory.release()->data(), owner};
 }
@@ -37,10 +37,11 @@ py::array gpu_array(const std::vector<Index>& shape, const py::dtype& dtype) {
 void bind_device_arrays(py::module_& module) {
   module.def("relabel_dlpack", relabel_dlpack);
   module.def("gpu_array", gpu_array);
-  module.def("gpu_ordinal", gpu_ordinal);
+  module.def("find_gpu", find_gpu);
   module.def("wait_for_default_stream", wait_for_default_stream, py::call_guard<WithoutGil>());
-  module.def("copy_from_gpu", [](py::array to, std::uintptr_t address) {
-    cuda_device().copy(to.mutable_data(), reinterpret_cast<const void*>(address), to.nbytes());
+  module.def("copy_from_gpu", [](py::array to, std::uintptr_t address, int ordinal) {
+    cuda_device(ordinal).copy(to.mutable_data(), reinterpret_cast<const void*>(address),
+                              to.nbytes());
   });
 }
 

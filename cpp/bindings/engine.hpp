@@ -7,6 +7,7 @@
 
 #include "base/weights_lock.hpp"
 #include "bindings/gil.hpp"
+#include "bindings/parameter_mirror.hpp"
 #include "train/trainer.hpp"
 
 namespace fastmlp::bindings {
@@ -17,7 +18,9 @@ template <class T>
 struct Engine {
   Engine(Index inputs, const std::vector<LayerSpec>& specs, const std::string& device,
          std::uint64_t seed, Precision precision)
-      : network(find_backend<T>(device), inputs, specs, precision), trainer(network, seed) {}
+      : network(find_backend<T>(device), inputs, specs, precision), trainer(network, seed) {
+    if (!network.backend.device.is_host()) mirror.emplace(network);
+  }
 
   // Runs fn(heartbeat) without the GIL. At each beat it handles signals and calls `listener`, and a
   // writer lets waiting readers through, since the weights are whole between steps.
@@ -26,8 +29,18 @@ struct Engine {
     const WithoutGil release;  // first, so that nobody waits for the lock with the GIL
     WeightsLock::Hold hold(lock, mode);
     const FlushSubnormals flush;
+    const auto enter = [&] {
+      if (mirror) mirror->send_edits();
+    };
+    // Other threads have streams of their own, so the device must be done however the call ends.
+    const auto leave = [&] {
+      if (!mirror) return;
+      network.backend.device.finish();
+      if (mode == WeightsLock::write) mirror->follow();
+    };
     const auto on_beat = [&] {
       std::exception_ptr failure;
+      leave();
       if (mode == WeightsLock::write) hold.suspend();
       try {
         const WithGil acquire;
@@ -38,17 +51,17 @@ struct Engine {
       }
       if (mode == WeightsLock::write) hold.resume();
       if (failure) std::rethrow_exception(failure);
+      if (mode == WeightsLock::write) enter();
     };
     Heartbeat heartbeat(on_beat);
-    // The host reads the weights in place, so the device must be done however the call ends.
-    Device& device = network.backend.device;
+    enter();
     try {
       fn(heartbeat);
     } catch (...) {
-      device.finish();
+      leave();
       throw;
     }
-    device.finish();
+    leave();
   }
 
   // The same, for an `fn` with a result.
@@ -62,6 +75,7 @@ struct Engine {
   Network<T> network;
   Trainer<T> trainer;
   WeightsLock lock;
+  std::optional<ParameterMirror<T>> mirror;  // for a GPU
 };
 
 // One of the core's objects, with the Python objects that it points into.

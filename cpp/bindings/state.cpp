@@ -116,9 +116,14 @@ void assign(Engine<T>& engine, const std::map<std::string, FlatArray<T>>& buffer
 
 template <class T>
 py::array parameters(const py::object& owner) {
-  const Network<T>& network = owner.cast<Engine<T>&>().network;
-  network.backend.device.finish();
-  return py::array_t<T>(network.flat_size(), network.parameters(), owner);
+  Engine<T>& engine = owner.cast<Engine<T>&>();
+  const Network<T>& network = engine.network;
+  if (!engine.mirror) return py::array_t<T>(network.flat_size(), network.parameters(), owner);
+  using Loan = Held<std::shared_ptr<T>>;
+  auto loan = std::make_unique<Loan>(Loan{
+      owner, engine.ask(WeightsLock::read, [&](Heartbeat&) { return engine.mirror->lend(); })});
+  const py::capsule base(loan.get(), [](void* p) { delete static_cast<Loan*>(p); });
+  return py::array_t<T>(network.flat_size(), loan.release()->data.get(), base);
 }
 
 template <class T, class F>
@@ -132,6 +137,7 @@ template <class T>
 void bind_state(py::class_<Engine<T>> engine) {
   using Self = Engine<T>;
   engine.def("parameters", parameters<T>)
+      .def_property_readonly("flat_size", [](Self& self) { return self.network.flat_size(); })
       .def("snapshot", snapshot<T>)
       .def("assign", assign<T>)
       .def("reset_optimizer",

@@ -129,14 +129,20 @@ bool iterate(Engine<T>& engine, Lbfgs<T>& solver) {
   });
 }
 
+// A flat buffer's cells on the host. On a CPU they are not copied if there is an `owner`.
+template <class T>
+py::array on_host(const Engine<T>& engine, const T* flat, py::handle owner = {}) {
+  const Network<T>& network = engine.network;
+  if (owner && !engine.mirror) return py::array_t<T>(network.flat_size(), flat, owner);
+  py::array copy = new_array<T>({network.flat_size()});
+  network.backend.device.copy(copy.mutable_data(), flat, copy.nbytes());
+  return copy;
+}
+
 template <class T>
 py::list lbfgs_history(Engine<T>& engine, const Lbfgs<T>& solver) {
   py::list copies;
-  for (const T* vector : solver.history()) {
-    py::array copy = new_array<T>({solver.size()});
-    engine.network.backend.device.copy(copy.mutable_data(), vector, copy.nbytes());
-    copies.append(copy);
-  }
+  for (const T* vector : solver.history()) copies.append(on_host(engine, vector));
   return copies;
 }
 
@@ -203,11 +209,7 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
   py::class_<HeldSubset<T>>(module, "Subset");
   py::class_<Lbfgs<T>>(module, "Lbfgs")
       .def_property_readonly("loss", &Lbfgs<T>::loss)
-      .def_property_readonly("evaluations", &Lbfgs<T>::evaluations)
-      .def_property_readonly("gradient", [](const py::object& self) {
-        const auto& solver = self.cast<Lbfgs<T>&>();
-        return py::array_t<T>(solver.size(), solver.gradient(), self);
-      });
+      .def_property_readonly("evaluations", &Lbfgs<T>::evaluations);
 
   engine.def("objective", make_objective<T>)
       .def("dataset", make_dataset<T>)
@@ -231,6 +233,10 @@ void bind_training(py::module_& module, py::class_<Engine<T>> engine) {
           },
           py::keep_alive<0, 2>())
       .def("iterate", iterate<T>)
+      .def("lbfgs_gradient",
+           [](Engine<T>& self, const py::object& solver) {
+             return on_host(self, solver.cast<Lbfgs<T>&>().gradient(), solver);
+           })
       .def("lbfgs_history", lbfgs_history<T>)
       .def("resume_lbfgs", resume_lbfgs<T>);
 }

@@ -17,18 +17,11 @@ struct GradientRequest {
   const Tensor& tensor;
   Range rows;
   T* flat;
-  bool accumulate;
-  const T* ones;  // one for each row of the pass
+  bool accumulate, is_last;  // whether passes of this batch came before, and whether none follows
+  const T* ones;             // one for each row of the pass
 
-  Matrix<T> whole() const { return tensor.in(flat); }
-  Matrix<T> part() const { return whole().row_range(rows); }
-
-  // For gradients that are scattered into place.
-  void clear_unless_accumulating(Backend<T>& backend) const {
-    if (!accumulate)
-      backend.run(
-          Combine<T>{backend.strips(round_up(rows.size() * tensor.stride, kLine<T>)), part().data});
-  }
+  Matrix<T> part() const { return tensor.in(flat).row_range(rows); }
+  RowSum<T> over(Index pass_rows) const { return {{0, pass_rows}, part(), accumulate}; }
 
   // The gradient of something that is added to every row.
   void sum_rows(Backend<T>& backend, Matrix<const T> delta) const {

@@ -57,7 +57,8 @@ Network<T>::Network(Backend<T>& its_backend, Index inputs, const std::vector<Lay
     if (signal.may_store_derivative())
       signal.derivative = derivative_workspace_.add(signal.value.cols);
   }
-  parameters_ = Buffer<T>(backend.device, parameter_layout_.size(), Device::host_too);
+  parameters_ = Buffer<T>(backend.device, parameter_layout_.size());
+  backend.device.finish();  // since another thread may be the first to use it
 }
 
 template <class T>

@@ -10,21 +10,17 @@ class StagedDense {
  public:
   StagedDense(Device& device, const DenseArray& source) : array_(source) {
     if (device.is_host() || source.on_device || !source.data || source.rows == 0) return;
-    // The bytes are sent as they lie, gaps included. Strides may be negative.
-    const Index down = (source.rows - 1) * source.row_bytes;
-    const Index across = (source.cols - 1) * source.col_bytes;
-    const Index before = -(min(down, 0) + min(across, 0));
-    bytes_ = {device, source.data - before,
-              std::abs(down) + std::abs(across) + size_of(source.element)};
-    array_.data = bytes_.data() + before;
+    upload(device);
   }
 
   const DenseArray& array() const { return array_; }
   explicit operator bool() const { return array_.data != nullptr; }
 
  private:
+  void upload(Device& device);
+
   DenseArray array_;
-  Mirror<const char> bytes_;
+  Buffer<char> bytes_;
 };
 
 template <class T>

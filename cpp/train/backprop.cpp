@@ -13,7 +13,7 @@ Backprop<T>::Backprop(const Network<T>& network, const BatchPlan& plan, std::vec
   blocks_ = plan_parameters(network, rates_);
   const Index groups = ceil_div(plan.micro_batch_rows, network.backend.tuning.loss_group_rows);
   sums_per_shard_ = round_up(groups, kLine<double>);
-  gradients_ = Buffer<T>(device, plan.shards * network.flat_size(), Device::host_too);
+  gradients_ = Buffer<T>(device, plan.shards * network.flat_size());
   ones_ = Buffer<T>::from(device, std::vector<T>(plan.micro_batch_rows + kLine<T>, 1));
   loss_sums_ = Buffer<double>(device, plan.shards * sums_per_shard_);
   squared_weights_ = Buffer<double>(
@@ -131,7 +131,7 @@ void Backprop<T>::compute_shard(const Batch<T>& batch, Index shard, Heartbeat& h
           network_.layer(block.tensor->layer)
               .gradient(whole,
                         {*block.tensor, block.rows, gradient() + shard * network_.flat_size(),
-                         micro_batch > 0, ones_.data()});
+                         micro_batch > 0, micro_batch == micro_batches - 1, ones_.data()});
           if (is_one_long_block) {
             heartbeat.beat();
           } else if (micro_batch == micro_batches - 1) {
@@ -165,12 +165,11 @@ void Backprop<T>::penalise(const ParameterBlock& block, double l2) const {
 }
 
 template <class T>
-void Backprop<T>::end_step(StepState* state, Index rows, double l2) const {
-  network_.backend.run(EndStep{state,
-                               {loss_sums_.data(), loss_sums_.size()},
-                               {squared_weights_.data(), strips()},
-                               l2 / 2,
-                               rows});
+void Backprop<T>::end_step(StepState* state, Index rows, double l2, double* history) const {
+  Backend<T>& backend = network_.backend;
+  backend.run(EndStep{state, backend.folded({loss_sums_.data(), loss_sums_.size()}),
+                      backend.folded({squared_weights_.data(), l2 > 0 ? strips() : 0}), l2 / 2,
+                      rows, history});
 }
 
 template <class T>

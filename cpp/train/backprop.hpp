@@ -45,7 +45,7 @@ class Backprop {
   double evaluate(const Subset<T>& data, StepState state, bool training, Heartbeat& heartbeat);
 
   // Books the loss of the last `compute`, which covered `rows`.
-  void end_step(StepState* state, Index rows, double l2) const;
+  void end_step(StepState* state, Index rows, double l2, double* history = nullptr) const;
 
   // Forgets the losses of a step that was cancelled.
   void discard_losses() { loss_sums_.clear(); }

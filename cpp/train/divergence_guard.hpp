@@ -32,11 +32,11 @@ class DivergenceGuard {
     return verdict;
   }
 
- private:
   bool is_plausible(double loss) const {
     return std::abs(loss) <= 1e6 * (1 + std::abs(initial_loss_));
   }
 
+ private:
   // Without the constants, which may be of any size.
   double squared_parameters() {
     const T* parameters = network_.parameters();

@@ -20,7 +20,6 @@ class Lbfgs {
 
   double loss() const { return loss_; }
   const T* gradient() const { return backprop_.gradient(); }
-  Index size() const { return network_.flat_size(); }
   Index evaluations() const { return evaluations_; }
 
   // Each remembered step and then its change in the gradient, from the oldest on.

@@ -1,7 +1,7 @@
 #include "train/trainer.hpp"
 
+#include <algorithm>
 #include <cmath>
-#include <tuple>
 
 namespace fastmlp {
 
@@ -40,15 +40,8 @@ struct Trainer<T>::Run {
   T* moment2 = options.rule.moments() >= 2 ? optimizer.store(OptimizerState<T>::moment2) : nullptr;
   T* average = options.averaging > 0 ? optimizer.store(OptimizerState<T>::average) : nullptr;
 
-  // Steps come in slices of a few milliseconds, between which the host looks at the state.
   void alone(Index batch_rows) {
-    const double slice_cost = backend.tuning.slice_cost;
-    const double step_cost =
-        3 * static_cast<double>(batch_rows) * network.cost_per_row(data.input().array()) +
-        backend.tuning.update_cost * static_cast<double>(network.flat_size()) + slice_cost / 1000;
-    const bool replayable = !data.objective.is_custom() && data.terms.empty() &&
-                            batch_rows <= backprop.plan().micro_batch_rows;
-    Index slice = replayable ? 1 + static_cast<Index>(slice_cost / step_cost) : 1;
+    Index slice = trainer.steps_per_slice(data, batch_rows);
     if (soap) slice = min(slice, Soap<T>::kStepsPerObservation);
     for (Index left = data.rows() / batch_rows; left > 0; left -= slice) {
       backend.repeat(min(left, slice), [&] { own_step(batch_rows); });
@@ -69,7 +62,7 @@ struct Trainer<T>::Run {
       const double size = static_cast<double>(total);
       const Timing timing{chunk.position + chunk.length * static_cast<double>(done) / size, 0,
                           chunk.length * static_cast<double>(next - done) / size};
-      step(group.own_rows(next) - group.own_rows(done), next - done, timing);
+      step(next_rows(), group.own_rows(next) - group.own_rows(done), next - done, timing);
       look();  // a process that stopped by itself would leave the others waiting
     }
   }
@@ -83,30 +76,81 @@ struct Trainer<T>::Run {
     return std::isfinite(trainer.state_.loss_sum);
   }
 
-  void own_step(Index rows) {
-    const double per_row = chunk.length / static_cast<double>(data.rows());
-    step(rows, rows, {chunk.position, per_row, per_row * static_cast<double>(rows)});
+  // Steps that each take all rows, and so are epochs. Returns their losses.
+  std::vector<double> whole_epochs(Index count) {
+    std::vector<double> losses(count);
+    const Mirror<double> history(backend.device, losses.data(), count);
+    const Index rows = data.rows();
+    const Timing timing{chunk.position, chunk.length, chunk.length, rows};
+    backend.repeat(count, [&] { step({0, order}, rows, rows, timing, history.data()); });
+    state.download();
+    history.download();
+    return losses;
   }
 
-  void step(Index rows, Index mean_over, Timing timing) {
+  // The rows that follow those which are done.
+  Selection next_rows() const { return {0, order, &state.data()->cursor, order ? data.rows() : 0}; }
+
+  void own_step(Index rows) {
+    const double per_row = chunk.length / static_cast<double>(data.rows());
+    step(next_rows(), rows, rows, {chunk.position, per_row, per_row * static_cast<double>(rows)});
+  }
+
+  void step(Selection selection, Index rows, Index mean_over, Timing timing,
+            double* history = nullptr) {
     UpdateRule rule = options.rule;
     rule.rate *= chunk.rate_factor;
-    backend.run(BeginStep{state.data(), rule, options.schedule, timing});
     const double l2 = data.objective.l2(mean_over);
-    const Batch<T> batch{data,         {0, order, &state.data()->cursor, order ? data.rows() : 0},
-                         rows,         mean_over,
-                         state.data(), true,
-                         true};
+    const Batch<T> batch{data, selection, rows, mean_over, state.data(), true, true};
+    const auto begin = [&] {
+      backend.run(BeginStep{state.data(), rule, options.schedule, timing});
+    };
+    const auto end = [&] { backprop.end_step(state.data(), rows, l2, history); };
     if (options.group || options.clip_norm > 0 || backend.tuning.whole_batches) {
-      backprop.compute(batch, heartbeat, [](const ParameterBlock&) {});
+      backend.alongside(begin,
+                        [&] { backprop.compute(batch, heartbeat, [](const ParameterBlock&) {}); });
       run_hooks(l2);
-      update_all();
-    } else {
-      backprop.compute(batch, heartbeat, [&](const ParameterBlock& block) {
-        backprop.penalise(block, l2);
-        update(block);
+      backend.alongside(end, [&] {
+        backprop.for_parameter_blocks([&](const ParameterBlock& block) { update(block); });
+        follow_updates();
       });
+      return;
     }
+    begin();
+    backprop.compute(batch, heartbeat, [&](const ParameterBlock& block) {
+      backprop.penalise(block, l2);
+      update(block);
+    });
+    follow_updates();
+    end();
+  }
+
+  void run_hooks(double l2) const {
+    if (options.group) sum_over_processes(*options.group);
+    if (l2 == 0 && options.clip_norm == 0) return;
+    const Partials squares{trainer.squares_.data(), backprop.strips()};
+    backprop.for_parameter_blocks([&](const ParameterBlock& block) {
+      backprop.penalise(block, l2);
+      if (options.clip_norm == 0) return;
+      const T* block_gradient = backprop.gradient() + block.start;
+      backend.run(
+          Dot<T>{block.strips, block_gradient, block_gradient, squares.data + block.first_strip});
+    });
+    if (options.clip_norm > 0)
+      backend.run(ClipGradient{state.data(), backend.folded(squares), options.clip_norm});
+  }
+
+  void sum_over_processes(const ProcessGroup& group) const {
+    const Index bytes = network.flat_size() * Index{sizeof(T)};
+    if (backend.device.is_host()) return group.sum_gradient(backprop.gradient(), bytes);
+    std::vector<T> copy(network.flat_size());
+    backend.device.copy(copy.data(), backprop.gradient(), bytes);
+    group.sum_gradient(copy.data(), bytes);
+    backend.device.copy(backprop.gradient(), copy.data(), bytes);
+  }
+
+  // Updates the rotated tensors, and then the average.
+  void follow_updates() const {
     if (soap) {
       soap->step(backprop.gradient(), [&](const Tensor& tensor, T* weights, const T* gradient) {
         update(tensor.layer, tensor.start, backend.strips(tensor.rows * tensor.stride), weights,
@@ -117,48 +161,6 @@ struct Trainer<T>::Run {
       backend.run(Average<T>{backend.strips(network.flat_size()), network.parameters(), average,
                              options.averaging, state.data()});
     }
-    backprop.end_step(state.data(), rows, l2);
-  }
-
-  void run_hooks(double l2) const {
-    if (options.group) {
-      backend.device.finish();
-      options.group->sum_gradient(backprop.gradient(), network.flat_size() * Index{sizeof(T)});
-    }
-    if (l2 == 0 && options.clip_norm == 0) return;
-    const Partials squares{trainer.squares_.data(), backprop.strips()};
-    backprop.for_parameter_blocks([&](const ParameterBlock& block) {
-      backprop.penalise(block, l2);
-      if (options.clip_norm == 0) return;
-      const T* block_gradient = backprop.gradient() + block.start;
-      backend.run(
-          Dot<T>{block.strips, block_gradient, block_gradient, squares.data + block.first_strip});
-    });
-    if (options.clip_norm > 0) backend.run(ClipGradient{state.data(), squares, options.clip_norm});
-  }
-
-  void update_all() const {
-    if (!backend.tuning.whole_batches) {
-      return backprop.for_parameter_blocks([&](const ParameterBlock& block) { update(block); });
-    }
-    // A launch costs more than its work, so neighbours with the same settings go together.
-    const auto settings = [&](const ParameterBlock& b) {
-      const Index layer = b.tensor->layer;
-      return std::tuple(options.layer_rates[layer], options.layer_decays[layer],
-                        optimizer.counts.layer_steps[layer]);
-    };
-    std::optional<ParameterBlock> run;
-    for (const ParameterBlock& block : backprop.blocks()) {
-      if (is_rotated(block)) continue;
-      if (run && run->start + run->strips.size == block.start &&
-          settings(*run) == settings(block)) {
-        run->strips.size += block.strips.size;
-        continue;
-      }
-      if (run) update(*run);
-      run = block;
-    }
-    if (run) update(*run);
   }
 
   bool is_rotated(const ParameterBlock& block) const { return soap && soap->covers(*block.tensor); }
@@ -217,14 +219,64 @@ template <class T>
 std::vector<double> Trainer<T>::train_epochs(Subset<T>& data, const TrainingOptions& options,
                                              Chunk chunk, Index count, Heartbeat& heartbeat) {
   std::vector<double> losses;
-  for (Index i = 0; i < count; ++i) {
-    if (i > 0) heartbeat.beat();
-    losses.push_back(train_chunk(data, options, chunk, heartbeat));
+  const auto book = [&](double loss) {
+    losses.push_back(loss);
     optimizer.end_epoch();
     chunk.position += chunk.length;
     chunk.continues = true;
+  };
+  bool hurries = network_.backend.tuning.whole_batches && data.rows() <= options.batch_size &&
+                 !options.group && !options.soap && options.averaging == 0;
+  while (std::ssize(losses) < count) {
+    if (!losses.empty()) heartbeat.beat();
+    book(train_chunk(data, options, chunk, heartbeat));
+    if (!hurries) continue;
+    // An epoch that the guard watches always follows.
+    const Index many = min(count - std::ssize(losses) - 1, steps_per_slice(data, data.rows()));
+    if (many < 2) continue;
+    const std::vector<double> hurried = try_epochs_at_once(data, options, chunk, many);
+    std::ranges::for_each(hurried, book);
+    hurries = !hurried.empty();
   }
   return losses;
+}
+
+// Asking a GPU for each epoch's loss takes longer than a small full batch does. If any of these
+// epochs goes wrong, all are undone and no losses return, so that the guard gets to see which.
+template <class T>
+std::vector<double> Trainer<T>::try_epochs_at_once(const Subset<T>& data,
+                                                   const TrainingOptions& options,
+                                                   const Chunk& chunk, Index count) {
+  Heartbeat silent;
+  state_ = fresh_state();
+  Run run{*this, data, options, chunk, silent, data.in_order()};
+  const FlatVectors<T> vectors(network_);
+  std::vector<std::pair<T*, Buffer<T>>> saved;
+  for (T* flat : {network_.parameters(), run.moment1, run.moment2}) {
+    if (flat) vectors.copy(saved.emplace_back(flat, vectors.make()).second.data(), flat);
+  }
+  const std::vector<double> losses = run.whole_epochs(count);
+  if (!state_.faults.any() &&
+      std::ranges::all_of(losses, [&](double loss) { return guard_.is_plausible(loss); })) {
+    optimizer.advance_to(state_.step, options.layer_rates);
+    return losses;
+  }
+  for (const auto& [flat, copy] : saved) vectors.copy(flat, copy.data());
+  return {};
+}
+
+// Steps come in slices of a few milliseconds, between which the host looks at the state.
+template <class T>
+Index Trainer<T>::steps_per_slice(const Subset<T>& data, Index batch_rows) const {
+  if (data.objective.is_custom() || !data.terms.empty() ||
+      batch_rows > backprop_->plan().micro_batch_rows) {
+    return 1;  // such a step cannot be replayed
+  }
+  const Tuning& tuning = network_.backend.tuning;
+  const double step_cost =
+      3 * static_cast<double>(batch_rows) * network_.cost_per_row(data.input().array()) +
+      tuning.update_cost * static_cast<double>(network_.flat_size()) + tuning.slice_cost / 1000;
+  return 1 + static_cast<Index>(tuning.slice_cost / step_cost);
 }
 
 template <class T>

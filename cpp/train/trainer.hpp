@@ -77,6 +77,9 @@ class Trainer {
   struct Run;
 
   void prepare(const Subset<T>& data, const TrainingOptions& options, Index batch_rows);
+  Index steps_per_slice(const Subset<T>& data, Index batch_rows) const;
+  std::vector<double> try_epochs_at_once(const Subset<T>& data, const TrainingOptions& options,
+                                         const Chunk& chunk, Index count);
   double judge_chunk(const TrainingOptions& options);
 
   const Network<T>& network_;

@@ -76,7 +76,8 @@ def time_prediction(work: Workload, thorough: bool) -> dict[str, float]:
 
 
 def print_table(title: str, works: list[Workload], training: bool) -> dict[str, float]:
-    several_cores, table, ratios = len(os.sched_getaffinity(0)) > 1, None, {}
+    several_cores = len(os.sched_getaffinity(0)) > 1 and works[0].device == "cpu"
+    table, ratios = None, {}
     for work in works:
         seconds = (time_training if training else time_prediction)(work, thorough=True)
         table = table or Table(
@@ -117,12 +118,13 @@ def random_workload(random: np.random.Generator) -> Workload:
             return work
 
 
-def sweep(count: int, seed: int) -> None:
+def sweep(count: int, seed: int, device: str) -> None:
     random, table = np.random.default_rng(seed), RatioTable(f"Random shapes, seed {seed}")
     for _ in range(count):
-        work = random_workload(random)
+        work = replace(random_workload(random), device=device)
         table.add(f"train {work}", time_training(work, thorough=False))
-        table.add(f"predict {work}", time_prediction(work, thorough=False))
+        if device == "cpu":
+            table.add(f"predict {work}", time_prediction(work, thorough=False))
     table.conclude()
 
 
@@ -171,11 +173,13 @@ def main() -> None:
         return
     use_cores(arguments.cores[0])
     if arguments.sweep:
-        sweep(arguments.sweep, arguments.seed)
+        sweep(arguments.sweep, arguments.seed, arguments.device)
         return
     ratios = {}
     if arguments.only != "prediction":
         works = [replace(work, device=arguments.device) for work in TRAINING]
+        if arguments.device != "cpu":  # precision.py has this for a CPU
+            works.append(replace(works[-1], precision="bfloat16"))
         ratios |= print_table("Training step", works, training=True)
     if arguments.only != "training" and arguments.device == "cpu":
         ratios |= print_table("Prediction", PREDICTION, training=False)

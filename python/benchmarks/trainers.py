@@ -45,11 +45,14 @@ class Trainer(NamedTuple):
 
 def with_fastmlp(work: Workload) -> Trainer:
     network, (X, y) = work.network(), work.data
+    if work.device != "cpu":  # where the peers have theirs
+        X, y = (torch.from_numpy(array).to(work.device) for array in (X, y))
     epochs, adam = work.steps if work.full_batch else 1, fm.Adam(RATE)
 
-    # Training makes more of ReLU's outputs zero, which would speed up only us.
+    # Training makes more of ReLU's outputs zero, which on a CPU would speed up only us.
     def reset() -> None:
-        network.weights, network.biases = zip(*work.start, strict=True)
+        if work.device == "cpu":
+            network.weights, network.biases = zip(*work.start, strict=True)
 
     return Trainer(
         lambda shuffle: network.fit(X, y, epochs, work.batch, adam, shuffle=shuffle, verbose=False),
@@ -100,16 +103,15 @@ def torch_model(work: Workload) -> torch.nn.Sequential:
     return torch.nn.Sequential(*modules[:-1]).to(work.device)
 
 
-def _as_cuda_graph(step: Callable[..., None], X: Any, y: Any, reset: Callable[[], None]) -> Any:
-    held = X.clone(), y.clone()
+def _as_cuda_graph(epoch: Callable[[], None], reset: Callable[[], None]) -> Callable[[], None]:
     with torch.cuda.stream(torch.cuda.Stream()):
-        step(*held)
+        epoch()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        step(*held)
+        epoch()
     reset()
-    return lambda X, y: (held[0].copy_(X), held[1].copy_(y), graph.replay())
+    return graph.replay
 
 
 def with_torch(work: Workload, mode: str = "eager") -> Trainer:
@@ -122,7 +124,7 @@ def with_torch(work: Workload, mode: str = "eager") -> Trainer:
         return criterion(model(X), y)
 
     if work.precision == "bfloat16":
-        loss = torch.autocast(work.device, torch.bfloat16)(loss)
+        loss = torch.autocast(work.device, torch.bfloat16, cache_enabled=mode != "graph")(loss)
 
     if mode == "compile":
         torch.compiler.reset()
@@ -139,16 +141,22 @@ def with_torch(work: Workload, mode: str = "eager") -> Trainer:
             for tensor in state.values():
                 tensor.zero_()
 
-    if mode == "graph":
-        step = _as_cuda_graph(step, X[: work.batch], y[: work.batch], start_over)
+    batches = torch.from_numpy(work.batches(False)).to(work.device)
 
-    def train(shuffle: bool) -> None:
+    def epoch() -> None:
         if work.full_batch:
             for _ in range(work.steps):
                 step(X, y)
         else:
-            for rows in torch.from_numpy(work.batches(shuffle)).to(work.device):
+            for rows in batches:
                 step(X.index_select(0, rows), y.index_select(0, rows))
+
+    run = _as_cuda_graph(epoch, start_over) if mode == "graph" else epoch
+
+    def train(shuffle: bool) -> None:
+        if shuffle and not work.full_batch:
+            torch.randperm(len(X), out=batches.view(-1))
+        run()
         model[0].bias.cpu()  # waits for a GPU
 
     def predict(X: Array) -> Any:
@@ -178,7 +186,7 @@ def jax_predict(work: Workload, parameters: Any, X: Any) -> Any:
     return jax.nn.softmax(out) if work.classifies else out
 
 
-def with_jax(work: Workload) -> Trainer:
+def with_jax(work: Workload, unroll: int = 1) -> Trainer:
     adam, (X, y) = optax.adam(RATE), map(jnp.asarray, work.data)
     parameters = jax.tree.map(jnp.array, work.start)
     state = [(parameters, adam.init(parameters))]
@@ -198,10 +206,14 @@ def with_jax(work: Workload) -> Trainer:
             updates, moments = adam.update(gradient, moments)
             return (optax.apply_updates(parameters, updates), moments), value
 
-        return jax.lax.scan(step, carry, batches, length=work.steps)
+        return jax.lax.scan(step, carry, batches, length=work.steps, unroll=unroll)
+
+    # On a GPU, shuffling on the host would be a good part of the time, so JAX is let off.
+    fixed = jnp.asarray(work.batches(True)) if work.device != "cpu" else None
 
     def train(shuffle: bool) -> None:
-        state[0], losses = epoch(state[0], X, y, None if work.full_batch else work.batches(shuffle))
+        batches = fixed if shuffle and fixed is not None else work.batches(shuffle)
+        state[0], losses = epoch(state[0], X, y, None if work.full_batch else batches)
         losses.block_until_ready()
 
     return Trainer(train, lambda X: jax_predict(work, state[0][0], X))
@@ -210,7 +222,10 @@ def with_jax(work: Workload) -> Trainer:
 def all_trainers(work: Workload, compiled: bool) -> dict[str, Trainer]:
     trainers = {"fastmlp": with_fastmlp(work), "JAX": with_jax(work), "PyTorch": with_torch(work)}
     if work.device == "cuda":
-        return trainers | {"PyTorch graph": with_torch(work, "graph")}
+        return trainers | {
+            "PyTorch graph": with_torch(work, "graph"),
+            "JAX unrolled": with_jax(work, 8),
+        }
     if compiled:
         trainers["torch.compile"] = with_torch(work, "compile")
     all_classes = not work.classifies or len(np.unique(work.data[1])) == work.sizes[-1]

@@ -27,6 +27,7 @@ class Workload:
     def __str__(self) -> str:
         notes = [self.activation] * (self.activation != "relu")
         notes += [self.dtype] * (self.dtype != "float32")
+        notes += [str(self.precision)] * (self.precision is not None and self.device != "cpu")
         rows = f"{'full batch' if self.full_batch else 'batch'} {self.batch:,}"
         return ", ".join(["-".join(map(str, self.sizes)), *notes, rows])
 
@@ -37,6 +38,8 @@ class Workload:
     @property
     def steps(self) -> int:
         """Enough to hide the cost of a call, and few enough to be quick."""
+        if self.device != "cpu":
+            return max(8, min(200, 10**8 // (self.batch * self.sizes[0])))
         weights = sum(a * b for a, b in pairwise(self.sizes))
         wanted = 2e9 / (3 * weights * (self.batch + 16) + 300 * self.batch * len(self.sizes))
         most = 600 if self.full_batch else 3e7 / (self.batch * self.sizes[0])

@@ -18,7 +18,7 @@ def load(path: PathLike, *, device: str = "cpu") -> Any:
     ----------
     path : str or path
         A file from this release or from an earlier one.
-    device : {"cpu", "cuda"}, default="cpu"
+    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
         Where the model is to run. A `Predictor` runs on the CPU alone.
 
     Returns

@@ -67,7 +67,7 @@ class Network(NetworkExchange, PickledByPublicName):
     precision : {"float32", "bfloat16", "float64"}, optional
         By default, the dtype. With float32, "bfloat16" rounds the factors of matrix products, in
         training and in prediction, on a CPU that has instructions for it: see `build_info`.
-    device : {"cpu", "cuda"}, default="cpu"
+    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
         Where the network lives and runs.
     seed : int, optional
         Decides the first weights, the shuffles and dropout, on any number of threads.
@@ -152,7 +152,7 @@ class Network(NetworkExchange, PickledByPublicName):
         precision : {"float32", "bfloat16", "float64"}, optional
             By default, the dtype. With float32, "bfloat16" rounds the factors of matrix products,
             in training and in prediction, on a CPU that has instructions for it: see `build_info`.
-        device : {"cpu", "cuda"}, default="cpu"
+        device : {"cpu", "cuda", "cuda:N"}, default="cpu"
             Where the network lives and runs.
         seed : int, optional
             Decides the first weights, the shuffles and dropout, on any number of threads.
@@ -208,7 +208,7 @@ class Network(NetworkExchange, PickledByPublicName):
 
     @property
     def device(self) -> str:
-        """Where it runs: "cpu" or "cuda"."""
+        """Where it runs: "cpu", "cuda", or one GPU such as "cuda:1"."""
         return self._engine.device
 
     @property
@@ -783,7 +783,7 @@ class Network(NetworkExchange, PickledByPublicName):
 
         Parameters
         ----------
-        device : {"cpu", "cuda"}
+        device : {"cpu", "cuda", "cuda:N"}
             Where it is to run.
 
         Returns

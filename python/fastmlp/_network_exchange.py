@@ -45,7 +45,7 @@ class NetworkExchange(Exporting):
             An activation to add at the end, such as "softmax" for a model that ends in logits.
         input_shape : int or tuple of int, optional
             The shape of one row, if its layers do not show it. The copy takes rows flattened.
-        device : {"cpu", "cuda"}, default="cpu"
+        device : {"cpu", "cuda", "cuda:N"}, default="cpu"
             Where the copy is to run.
 
         Returns
@@ -74,7 +74,7 @@ class NetworkExchange(Exporting):
             A file with one input, such as PyTorch, Keras, skl2onnx and `to_onnx` write.
         output : str, optional
             An activation to add at the end, such as "softmax" for a model that ends in logits.
-        device : {"cpu", "cuda"}, default="cpu"
+        device : {"cpu", "cuda", "cuda:N"}, default="cpu"
             Where the copy is to run.
 
         Returns
@@ -101,7 +101,7 @@ class NetworkExchange(Exporting):
         ----------
         estimator : MLPRegressor or MLPClassifier
             A fitted one.
-        device : {"cpu", "cuda"}, default="cpu"
+        device : {"cpu", "cuda", "cuda:N"}, default="cpu"
             Where the copy is to run.
 
         Returns

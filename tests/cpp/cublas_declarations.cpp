@@ -17,15 +17,19 @@ template <class Ours, auto Theirs>
 constexpr bool kAgrees =
     std::is_same_v<decltype(plain(std::declval<Ours*>())), decltype(plain(Theirs))>;
 
-static_assert(kAgrees<ours::Create, cublasCreate_v2> && kAgrees<ours::Destroy, cublasDestroy_v2>);
+// In C++, cublasGemmEx has a second overload.
+constexpr cublasStatus_t (*kGemmEx)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
+                                    int, const void*, const void*, cudaDataType, int, const void*,
+                                    cudaDataType, int, const void*, void*, cudaDataType, int,
+                                    cublasComputeType_t, cublasGemmAlgo_t) = cublasGemmEx;
+
+static_assert(kAgrees<ours::Create, cublasCreate_v2> && kAgrees<ours::GemmEx, kGemmEx>);
 static_assert(kAgrees<ours::SetStream, cublasSetStream_v2>);
-static_assert(kAgrees<ours::SetWorkspace, cublasSetWorkspace_v2>);
-static_assert(kAgrees<ours::SetMathMode, cublasSetMathMode>);
 static_assert(kAgrees<ours::GetStatusString, cublasGetStatusString>);
-static_assert(kAgrees<ours::Gemm<float>, cublasSgemm_v2> &&
-              kAgrees<ours::Gemm<double>, cublasDgemm_v2>);
 static_assert(+ours::success == CUBLAS_STATUS_SUCCESS &&
               +ours::alloc_failed == CUBLAS_STATUS_ALLOC_FAILED);
 static_assert(+ours::as_is == CUBLAS_OP_N && +ours::transposed == CUBLAS_OP_T);
-static_assert(+ours::full_precision == CUBLAS_DEFAULT_MATH &&
-              +ours::tf32 == CUBLAS_TF32_TENSOR_OP_MATH);
+static_assert(+ours::float32 == CUDA_R_32F && +ours::float64 == CUDA_R_64F &&
+              +ours::bfloat16 == CUDA_R_16BF && +ours::best == CUBLAS_GEMM_DEFAULT);
+static_assert(+ours::in_float32 == CUBLAS_COMPUTE_32F && +ours::in_float64 == CUBLAS_COMPUTE_64F &&
+              +ours::in_tf32 == CUBLAS_COMPUTE_32F_FAST_TF32);

@@ -159,7 +159,11 @@ class CpuBackend final : public Backend<T> {
   void gemm_with_blas(const Gemm<T>& p, double cost) {
     in_parts(p, ceil_div(p.c.rows * p.c.cols, instruction_set().tuning.library_cells), cost,
              blas_gemm<T>);
-    this->apply_epilogue(p);
+    if (p.activation_gradient.values) {
+      this->run(ApplyActivationGradient<T>{p.c, p.c, p.activation_gradient});
+    } else {  // even if it only pads c
+      this->run(Activate<T>{.in = p.c, .out = p.c, .activation = p.activation, .bias = p.bias});
+    }
   }
 
   const Kernels<T>& kernels_ = instruction_set().template kernels<T>();

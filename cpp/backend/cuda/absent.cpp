@@ -14,19 +14,19 @@ namespace {
 }  // namespace
 
 const char* cuda_build() { return "off"; }
-Device& cuda_device() { refuse(); }
-int gpu_ordinal() { refuse(); }
-void wait_for_default_stream() { refuse(); }
+Device& cuda_device(int) { refuse(); }
+int default_gpu() { refuse(); }
+void wait_for_default_stream(int) { refuse(); }
 void allow_tf32(bool allowed) {
   if (allowed) refuse();
 }
 
 template <class T>
-Backend<T>& cuda_backend() {
+Backend<T>& cuda_backend(int) {
   refuse();
 }
 
-template Backend<float>& cuda_backend();
-template Backend<double>& cuda_backend();
+template Backend<float>& cuda_backend(int);
+template Backend<double>& cuda_backend(int);
 
 }  // namespace fastmlp

@@ -2,10 +2,7 @@
 
 #include <atomic>
 
-#include "backend/cuda/cublas_api.hpp"
 #include "backend/cuda/cuda_backend.hpp"
-#include "backend/cuda/runtime.hpp"
-#include "backend/memory.hpp"
 #include "base/errors.hpp"
 #include "base/shared_library.hpp"
 
@@ -15,24 +12,25 @@ namespace {
 
 std::atomic<bool> tf32_allowed = false;
 
-struct Library {
-  // The toolkit's, one that the loader finds, or the one from NVIDIA's wheels.
-  SharedLibrary file{
-      {std::filesystem::path(FASTMLP_CUDA_LIBRARIES) / FASTMLP_CUBLAS, FASTMLP_CUBLAS,
-       SharedLibrary::own_folder() / "../nvidia/cublas/lib" / FASTMLP_CUBLAS,
-       SharedLibrary::own_folder() / "../nvidia/cu13/lib" / FASTMLP_CUBLAS},
-      "Install cuBLAS: pip install nvidia-cublas (nvidia-cublas-cu12 for CUDA 12)"};
-  cublas::Create* create = file.find<cublas::Create>("cublasCreate_v2");
-  cublas::Destroy* destroy = file.find<cublas::Destroy>("cublasDestroy_v2");
-  cublas::SetStream* set_stream = file.find<cublas::SetStream>("cublasSetStream_v2");
-  cublas::SetWorkspace* set_workspace = file.find<cublas::SetWorkspace>("cublasSetWorkspace_v2");
-  cublas::SetMathMode* set_math_mode = file.find<cublas::SetMathMode>("cublasSetMathMode");
-  cublas::GetStatusString* describe = file.find<cublas::GetStatusString>("cublasGetStatusString");
-  cublas::Gemm<float>* sgemm = file.find<cublas::Gemm<float>>("cublasSgemm_v2");
-  cublas::Gemm<double>* dgemm = file.find<cublas::Gemm<double>>("cublasDgemm_v2");
+// cuBLAS needs the cuBLASLt of its own version. So if another library has loaded that, the cuBLAS
+// beside it comes first. Then come the toolkit's, one that the loader finds, and NVIDIA's wheels.
+std::vector<std::filesystem::path> places() {
+  const std::filesystem::path wheels = SharedLibrary::own_folder() / "../nvidia";
+  std::vector<std::filesystem::path> all{
+      std::filesystem::path(FASTMLP_CUDA_LIBRARIES) / FASTMLP_CUBLAS, FASTMLP_CUBLAS,
+      wheels / "cublas/lib" / FASTMLP_CUBLAS, wheels / "cu13/lib" / FASTMLP_CUBLAS};
+  if (const auto loaded = SharedLibrary::folder_if_loaded(FASTMLP_CUBLAS_LT, "cublasLtCreate"))
+    all.insert(all.begin(), *loaded / FASTMLP_CUBLAS);
+  return all;
+}
 
-  auto gemm(float) const { return sgemm; }
-  auto gemm(double) const { return dgemm; }
+struct Library {
+  SharedLibrary file{places(),
+                     "Install cuBLAS: pip install nvidia-cublas (nvidia-cublas-cu12 for CUDA 12)"};
+  cublas::Create* create = file.find<cublas::Create>("cublasCreate_v2");
+  cublas::SetStream* set_stream = file.find<cublas::SetStream>("cublasSetStream_v2");
+  cublas::GetStatusString* describe = file.find<cublas::GetStatusString>("cublasGetStatusString");
+  cublas::GemmEx* gemm = file.find<cublas::GemmEx>("cublasGemmEx");
 };
 
 const Library& library() {
@@ -47,60 +45,37 @@ void check_cublas(cublas::Status status) {
     throw std::runtime_error(std::string("cuBLAS failed: ").append(library().describe(status)));
 }
 
-class Session {
- public:
-  // With a workspace of its own, cuBLAS allocates nothing while a graph is being recorded. Setting
-  // the stream resets the workspace, so that comes first.
-  Session() {
-    cublas::Handle created = nullptr;
-    check_cublas(library().create(&created));
-    handle_.reset(created);
-    check_cublas(library().set_stream(created, stream()));
-    check_cublas(library().set_workspace(created, workspace_.data(), workspace_.size()));
-  }
-
-  cublas::Handle handle() const { return handle_.get(); }
-
- private:
-  struct Close {
-    void operator()(cublas::Handle handle) const {
-      if (library().destroy(handle) != cublas::success) report(cudaErrorUnknown, "closing cuBLAS");
-    }
-  };
-
-  Buffer<std::byte> workspace_ = Buffer<std::byte>::uninitialised(cuda_device(), 32 << 20);
-  std::unique_ptr<cublasContext, Close> handle_;
-};
-
-cublas::Handle this_threads_handle() {
-  thread_local const Session session;
-  return session.handle();
-}
-
 }  // namespace
 
 void load_cublas() { library(); }
 
+Cublas::Cublas(cudaStream_t stream) {
+  check_cublas(library().create(&handle_));
+  check_cublas(library().set_stream(handle_, stream));
+}
+
 // cuBLAS is column-major, and sees each of our matrices as its transpose. So it is asked for
-// cᵀ = bᵀ · aᵀ. Alpha and beta are read on the host, as the call is made or recorded.
+// cᵀ = bᵀ · aᵀ.
 template <class T>
-void cublas_gemm(const Gemm<T>& p) {
-  const cublas::Handle handle = this_threads_handle();
+void Cublas::gemm(const Gemm<T>& p, bool rounded) const {
   const T one = 1, beta = p.accumulate ? 1 : 0;
   const auto narrow = [](Index n) { return static_cast<int>(n); };
   const auto operation = [&](auto side) {
     return p.transposed == side ? cublas::transposed : cublas::as_is;
   };
-  check_cublas(
-      library().set_math_mode(handle, tf32_allowed ? cublas::tf32 : cublas::full_precision));
-  check_cublas(library().gemm(T{})(handle, operation(p.right), operation(p.left), narrow(p.c.cols),
-                                   narrow(p.c.rows), narrow(p.depth()), &one, p.b.data,
-                                   narrow(p.b.stride), p.a.data, narrow(p.a.stride), &beta,
-                                   p.c.data, narrow(p.c.stride)));
+  const auto sums = kIsSingle<T> ? cublas::float32 : cublas::float64;
+  const auto factors = rounded ? cublas::bfloat16 : sums;
+  const auto compute = !kIsSingle<T>              ? cublas::in_float64
+                       : tf32_allowed && !rounded ? cublas::in_tf32
+                                                  : cublas::in_float32;
+  check_cublas(library().gemm(handle_, operation(p.right), operation(p.left), narrow(p.c.cols),
+                              narrow(p.c.rows), narrow(p.depth()), &one, p.b.data, factors,
+                              narrow(p.b.stride), p.a.data, factors, narrow(p.a.stride), &beta,
+                              p.c.data, sums, narrow(p.c.stride), compute, cublas::best));
 }
 
-template void cublas_gemm(const Gemm<float>&);
-template void cublas_gemm(const Gemm<double>&);
+template void Cublas::gemm(const Gemm<float>&, bool) const;
+template void Cublas::gemm(const Gemm<double>&, bool) const;
 
 }  // namespace cuda
 

@@ -4,8 +4,6 @@
 
 #include <cuda_runtime.h>
 
-#include <cstddef>
-
 struct cublasContext;
 
 namespace fastmlp::cuda::cublas {
@@ -14,18 +12,18 @@ using Handle = cublasContext*;
 
 enum Status : int { success = 0, alloc_failed = 3 };
 enum Operation : int { as_is = 0, transposed = 1 };
-enum MathMode : int { full_precision = 0, tf32 = 3 };
+enum DataType : int { float32 = 0, float64 = 1, bfloat16 = 14 };
+enum ComputeType : int { in_float32 = 68, in_float64 = 70, in_tf32 = 77 };
+enum Algorithm : int { best = -1 };
 
 using Create = Status(Handle*);
-using Destroy = Status(Handle);
 using SetStream = Status(Handle, cudaStream_t);
-using SetWorkspace = Status(Handle, void*, std::size_t);
-using SetMathMode = Status(Handle, MathMode);
 using GetStatusString = const char*(Status);
 
-// Column-major: (handle, op a, op b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
-template <class T>
-using Gemm = Status(Handle, Operation, Operation, int, int, int, const T*, const T*, int, const T*,
-                    int, const T*, T*, int);
+// Column-major: (handle, op a, op b, m, n, k, alpha, a, its type, lda, the same for b, beta, for c,
+// …)
+using GemmEx = Status(Handle, Operation, Operation, int, int, int, const void*, const void*,
+                      DataType, int, const void*, DataType, int, const void*, void*, DataType, int,
+                      ComputeType, Algorithm);
 
 }  // namespace fastmlp::cuda::cublas

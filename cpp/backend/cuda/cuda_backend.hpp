@@ -8,16 +8,16 @@ namespace fastmlp {
 // "off", "on", or "simulated".
 const char* cuda_build();
 
-// These throw if there is no GPU to use, and say why.
-Device& cuda_device();
+// These throw if there is no such GPU to use, and say why.
+Device& cuda_device(int ordinal);
 template <class T>
-Backend<T>& cuda_backend();
+Backend<T>& cuda_backend(int ordinal);
 
-// The GPU that was current on first use, which is the one that all networks are on.
-int gpu_ordinal();
+// The GPU that was current when this was first asked.
+int default_gpu();
 
 // Returns when the work that other libraries have ordered before the default stream is done.
-void wait_for_default_stream();
+void wait_for_default_stream(int ordinal);
 
 void allow_tf32(bool allowed);
 

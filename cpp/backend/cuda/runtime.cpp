@@ -1,8 +1,8 @@
 #include "backend/cuda/runtime.hpp"
 
-#include <cstdio>
+#include <pthread.h>
+
 #include <string>
-#include <utility>
 
 #include "backend/cuda/cuda_backend.hpp"
 #include "base/errors.hpp"
@@ -30,96 +30,48 @@ void check(cudaError_t status, const char* doing) {
   }
 }
 
-void report(cudaError_t status, const char* doing) noexcept {
-  if (status == cudaSuccess || status == cudaErrorCudartUnloading) return;
-  std::fprintf(stderr, "fastmlp: CUDA failed (%s: %s)\n", doing, cudaGetErrorString(status));
-}
-
-cudaStream_t stream() {
-  // Kept in a plain variable too, for buffers that are released after `owner` as the thread ends.
-  thread_local cudaStream_t current = nullptr;
-  thread_local struct Owner {
-    Owner() {
-      check(cudaStreamCreateWithFlags(&current, cudaStreamNonBlocking), "creating a stream");
-    }
-    ~Owner() { report(cudaStreamDestroy(std::exchange(current, nullptr)), "releasing a stream"); }
-  } owner;
-  return current;
+bool is_forked() {
+  static bool forked = [] {
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    return false;
+  }();
+  return forked;
 }
 
 namespace {
 
 int current_gpu() {
-  int count = 0, ordinal = 0;
-  check(cudaGetDeviceCount(&count), "looking for a GPU");
+  if (is_forked()) {
+    throw std::runtime_error(
+        "CUDA cannot be used in a forked child: start processes with 'spawn', or move the network "
+        "to the CPU first");
+  }
+  int ordinal = 0;
   check(cudaGetDevice(&ordinal), "looking for a GPU");
   return ordinal;
 }
 
-class Gpu final : public Device {
- public:
-  // A pool of our own keeps freed memory for the next call, and leaves the default pool alone.
-  Gpu() : Device(false) {
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
-    properties.location.id = gpu_ordinal();
-    check(cudaMemPoolCreate(&pool_, &properties), "creating a memory pool");
-    std::uint64_t kept_bytes = 1 << 30;
-    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes),
-          "creating a memory pool");
-  }
-
-  void* allocate(std::size_t bytes, Access access) override {
-    if (current_gpu() != gpu_ordinal()) {
-      throw std::runtime_error("fastmlp runs on GPU " + std::to_string(gpu_ordinal()) +
-                               ", and another is current");
-    }
-    void* memory = nullptr;
-    check(access == device_only ? cudaMallocFromPoolAsync(&memory, bytes, pool_, stream())
-          : access == host_too  ? cudaMallocManaged(&memory, bytes)
-                                : cudaMalloc(&memory, bytes),
-          "allocating");
-    return memory;
-  }
-
-  void release(void* memory, std::size_t, Access access) noexcept override {
-    if (access == device_only) return report(cudaFreeAsync(memory, stream()), "freeing");
-    report(cudaFree(memory), "freeing");  // which waits for whatever may still be using it
-  }
-
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
-    finish();
-  }
-
-  void clear(void* memory, std::size_t bytes) override {
-    check(cudaMemsetAsync(memory, 0, bytes, stream()), "clearing memory");
-  }
-
-  void finish() override { check(cudaStreamSynchronize(stream()), "running kernels"); }
-
- private:
-  cudaMemPool_t pool_;
-};
-
 }  // namespace
+
+OnGpu::OnGpu(int ordinal) : ordinal_(ordinal), previous_(current_gpu()) {
+  if (previous_ != ordinal_) check(cudaSetDevice(ordinal_), "choosing a GPU");
+}
+
+OnGpu::~OnGpu() {
+  if (previous_ != ordinal_) (void)cudaSetDevice(previous_);
+}
+
 }  // namespace cuda
 
 const char* cuda_build() { return FASTMLP_CUDA_BUILD; }
 
-int gpu_ordinal() {
+int default_gpu() {
   static const int ordinal = cuda::current_gpu();
   return ordinal;
 }
 
-// Never destroyed, because threads release their scratch memory as they exit.
-Device& cuda_device() {
-  static Device& device = *new cuda::Gpu;
-  return device;
-}
-
-void wait_for_default_stream() {
+void wait_for_default_stream(int ordinal) {
+  const cuda::OnGpu current(ordinal);
   cuda::check(cudaStreamSynchronize(cudaStreamLegacy), "waiting for an input");
 }
 

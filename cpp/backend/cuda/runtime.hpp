@@ -1,28 +1,26 @@
-// Checked calls into the CUDA runtime, and this thread's stream.
+// Checked calls into the CUDA runtime.
 #pragma once
 
 #include <cuda_runtime.h>
-
-#include <memory>
 
 namespace fastmlp::cuda {
 
 // Throws OutOfDeviceMemory or std::runtime_error, naming what was being done.
 void check(cudaError_t status, const char* doing);
 
-// For destructors, which cannot throw: prints the error.
-void report(cudaError_t status, const char* doing) noexcept;
+// A child that was forked after CUDA's first use has its parent's handles, which are void there.
+bool is_forked();
 
-// Each thread has its own, which does not wait for other libraries' default stream.
-cudaStream_t stream();
+// Makes a GPU current for a scope. Other libraries then find the one that they left.
+class OnGpu {
+ public:
+  explicit OnGpu(int ordinal);
+  ~OnGpu();
+  OnGpu(const OnGpu&) = delete;
+  OnGpu& operator=(const OnGpu&) = delete;
 
-// Owns a handle that `Destroy` destroys.
-template <class Handle, cudaError_t (*Destroy)(Handle)>
-struct Destroyer {
-  void operator()(Handle handle) const { report(Destroy(handle), "releasing a handle"); }
+ private:
+  int ordinal_, previous_;
 };
-
-template <class Handle, cudaError_t (*Destroy)(Handle)>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, Destroy>>;
 
 }  // namespace fastmlp::cuda

@@ -1,17 +1,10 @@
 // The lanes of backend/operations/lanes.hpp, as the threads of a warp. They touch no padding.
 #pragma once
 
-#include <cuda_runtime.h>
-
+#include "backend/cuda/program.hpp"
 #include "backend/operations/lanes.hpp"
 
-#ifndef FASTMLP_WARP
-#define FASTMLP_WARP 32
-#endif
-
 namespace fastmlp::cuda {
-
-inline constexpr int kWarp = FASTMLP_WARP;
 
 template <class T>
 struct CellAt {
@@ -37,8 +30,10 @@ template <class T>
 struct WarpLanes {
   using Value = T;
   static constexpr unsigned kAll = 0xffffffff;
+  static constexpr bool kGathers = true;
 
-  int lane;
+  int lane, warp;
+  T* scratch;
 
   template <class F>
   FASTMLP_INLINE void each(Index count, F fn) const {
@@ -50,19 +45,34 @@ struct WarpLanes {
     each(cols.size(), [&](Index i) { fn(CellAt<T>{row, cols.begin + i}); });
   }
 
+  // Narrow rows lie side by side in the warp.
   template <class F>
   FASTMLP_INLINE void over(Range rows, Index cols, F fn) const {
-    for (Index r = rows.begin; r < rows.end; ++r) along(r, {0, cols}, fn);
+    int shift = 0;
+    while ((1 << shift) < min(cols, Index{kWarp})) ++shift;
+    for (Index r = rows.begin + (lane >> shift); r < rows.end; r += kWarp >> shift) {
+      for (Index c = lane & ((1 << shift) - 1); c < cols; c += kWarp) fn(CellAt<T>{r, c});
+    }
   }
 
   template <class F>
   FASTMLP_INLINE void fill_rows(Matrix<T> m, Range rows, bool, F reader) const {
-    over(rows, m.cols, [&](CellAt<T> at) { at.store(m, reader(at.row)(at.col)); });
-  }
-
-  template <class F>
-  FASTMLP_INLINE void fill_columns(Matrix<T> m, Range rows, F reader) const {
-    over(rows, m.cols, [&](CellAt<T> at) { at.store(m, reader(at.col)(at.row)); });
+    if (m.cols <= kWarp)
+      return over(rows, m.cols, [&](CellAt<T> at) { at.store(m, reader(at.row)(at.col)); });
+    // A store would keep the next load waiting, so several loads come first.
+    constexpr int kAtOnce = 8;
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const auto cell = reader(r);
+      for (Index first = lane; first < m.cols; first += kAtOnce * kWarp) {
+        T run[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) run[i] = cell(min(first + i * kWarp, m.cols - 1));
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          if (first + i * kWarp < m.cols) m.row(r)[first + i * kWarp] = run[i];
+        }
+      }
+    }
   }
 
   template <class F>
@@ -73,6 +83,18 @@ struct WarpLanes {
   template <class F>
   FASTMLP_INLINE void apart(F fn) const {
     fn();
+  }
+
+  template <class Cell, Index, class F>
+  __device__ __forceinline__ void with_scratch(F fn) const {
+    fn(reinterpret_cast<Cell*>(scratch));
+    wait();
+  }
+
+  template <class F>
+  __device__ __forceinline__ void share(Range indices, F fn) const {
+    for (Index i = indices.begin + warp; i < indices.end; i += kWarps) fn(i);
+    __syncthreads();
   }
 
   template <class Number>
@@ -91,6 +113,11 @@ struct WarpLanes {
   __device__ void report(Index* slot, Index position) const {
     atomicMin(reinterpret_cast<unsigned long long*>(slot),
               static_cast<unsigned long long>(position));
+  }
+
+  __device__ void clear(T* cells, Index count) const {
+    each(count, [&](Index i) { cells[i] = 0; });
+    wait();
   }
 
   FASTMLP_INLINE bool leads() const { return lane == 0; }

@@ -23,10 +23,10 @@ using Operations =
     TypeList<Gather<T>, AllFinite<T>, Scatter<T>, Shuffle, Activate<T>, ApplyActivationGradient<T>,
              UnitRows<T>, Softmax<T>, SoftmaxDerivative<T>, CellLoss<T>, CrossEntropy<T>,
              GaussianLoss<T>, LayerNorm<T>, LayerNormDerivative<T>, BatchNorm<T>,
-             BatchNormDerivative<T>, TrackStatistics<T>, NormScaleGradient<T>, Rescale<T>,
-             SoftClip<T>, ColumnCurves<T>, ColumnCurvesGradient<T>, PickColumns<T>,
+             BatchNormDerivative<T>, TrackStatistics<T>, ColumnSums<T>, Rescale<T>, SoftClip<T>,
+             ColumnCurves<T>, ColumnCurvesGradient<T>, FinishCurvesGradient<T>, PickColumns<T>,
              EmbeddingGradient<T>, SparseProduct<T>, SparseGradient<T>, Combine<T>, SumBuffers<T>,
-             Dot<T>, BeginStep, ClipGradient, Update<T>, Average<T>, Unaverage<T>,
+             Dot<T>, FoldPartials, BeginStep, ClipGradient, Update<T>, Average<T>, Unaverage<T>,
              RefineEigenbasis<T>, EndStep>;
 
 }  // namespace fastmlp

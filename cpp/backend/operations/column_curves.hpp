@@ -25,6 +25,10 @@ struct ColumnRows {
   bool numeric;
 
   FASTMLP_INLINE Index bins() const { return count - kFirstBin; }
+  // Where the gradient by a knot's vector is collected. A missing number's place is the last.
+  FASTMLP_INLINE Index row_of_knot(Index knot) const {
+    return knot <= bins() ? kMissing + knot : kValue;
+  }
 };
 
 // What is fixed about a row of the table. `knot` is the value at the end of the row's bin; the
@@ -110,111 +114,184 @@ FASTMLP_INLINE void with_curve_width(Index width, F fn) {
   fn(std::integral_constant<int, 8>{});
 }
 
+// A table, and how its rows belong to the input's columns.
 template <class T>
-struct ColumnCurves {
-  Matrix<const T> in;
+struct CurveTable {
   const ColumnRows* columns;
+  Index count, width;
   const T *table, *basis;  // no basis if the table is tabulated
-  Matrix<T> out;
 
-  Work work() const { return work_by_rows(out, 30); }
-
-  template <class L>
-  FASTMLP_INLINE void operator()(L lanes, Range rows) const {
-    for (Index r = rows.begin; r < rows.end; ++r) lanes.clear_padding(out, r);
-    with_curve_width(out.cols / in.cols, [&](auto width) {
-      lanes.each(in.cols, [&](Index c) { fill<decltype(width)::value>(c, rows); });
+  // fn(a column's curve, its number) for each of `cols`, in the order that `each` takes them.
+  template <class Each, class F>
+  FASTMLP_INLINE void visit(Range cols, Each each, F fn) const {
+    with_curve_width(width, [&](auto constant) {
+      each(cols,
+           [&](Index c) { fn(Curve<T, decltype(constant)::value>(columns[c], table, basis), c); });
     });
   }
 
- private:
-  template <int Width>
-  FASTMLP_INLINE void fill(Index c, Range rows) const {
-    using Cells = typename Curve<T, Width>::Cells;
-    const Curve<T, Width> curve(columns[c], table, basis);
-    const Matrix<const T> from = in;
-    const Matrix<T> to = out;
-    Cells tabulated[ColumnRows::kMostBins + 3];
-    if (curve.rows.numeric && basis) curve.tabulate(tabulated);
-    const Cells* knots = basis ? tabulated : curve.table;
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      Cells cells{};
-      if (curve.rows.numeric) {
-        const auto [knot, fraction] = curve.place_of(from.row(r)[c]);
-        cells.add(1 - fraction, knots[knot]);
-        cells.add(fraction, knots[knot + 1]);
-      } else {
-        const Index row = curve.row_of(from.row(r)[c]);
-        cells.add(basis ? curve.basis[row].gain : 1, curve.table[row]);
-      }
-      reinterpret_cast<Cells*>(to.row(r))[c] = cells.times(curve.scale);
-    }
+  // The same for groups of columns, with one column in each lane.
+  static constexpr Index kGroup = 32;
+  FASTMLP_INLINE Range columns_of(Range groups) const {
+    return {groups.begin * kGroup, min(groups.end * kGroup, count)};
+  }
+  template <class L, class F>
+  FASTMLP_INLINE void visit_groups(L lanes, Range groups, F fn) const {
+    const auto each = [&](Range cols, auto column) {
+      lanes.each(cols.size(), [&](Index i) { column(cols.begin + i); });
+    };
+    visit(columns_of(groups), each, fn);
   }
 };
 
-// Adds to the gradient of the whole table. An item is a group of columns.
+// An item is one column in a run of rows, for which its curve is tabulated once.
+template <class T>
+struct ColumnCurves {
+  static constexpr Index kMostKnots = ColumnRows::kMostBins + 3;
+
+  CurveTable<T> curves;
+  Matrix<const T> in;
+  Matrix<T> out;
+  Index run_rows;
+
+  FASTMLP_INLINE ColumnTiles tiles() const { return {in.rows, in.cols, run_rows, 1}; }
+  Work work() const {
+    Work work = tiles().work(30 * static_cast<double>(curves.width));
+    work.grain = in.cols;  // since the first column clears the padding
+    work.scratch_cells = kMostKnots * curves.width;
+    return work;
+  }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    const auto in_turn = [](Range cols, auto column) {
+      for (Index c = cols.begin; c < cols.end; ++c) column(c);
+    };
+    tiles().visit(items, [&](Range rows, Range cols) {
+      for (Index r = rows.begin; r < rows.end && cols.begin == 0; ++r) lanes.clear_padding(out, r);
+      curves.visit(cols, in_turn, [&](const auto& curve, Index c) { fill(lanes, curve, c, rows); });
+    });
+  }
+
+ private:
+  template <class L, int Width>
+  FASTMLP_INLINE void fill(L lanes, const Curve<T, Width> curve, Index c, Range rows) const {
+    using Cells = typename Curve<T, Width>::Cells;
+    const Matrix<const T> from = in.row_range(rows);
+    const Matrix<T> to = out.row_range(rows);
+    const auto write = [&](Index r, const Cells& cells) {
+      reinterpret_cast<Cells*>(to.row(r))[c] = cells.times(curve.scale);
+    };
+    if (!curve.rows.numeric) {
+      return lanes.each(from.rows, [&](Index r) {
+        const Index row = curve.row_of(from.row(r)[c]);
+        Cells cells{};
+        cells.add(curve.basis ? curve.basis[row].gain : 1, curve.table[row]);
+        write(r, cells);
+      });
+    }
+    lanes.template with_scratch<Cells, kMostKnots>([&](Cells* tabulated) {
+      if (curve.basis && lanes.leads()) curve.tabulate(tabulated);
+      lanes.wait();
+      const Cells* knots = curve.basis ? tabulated : curve.table;
+      lanes.each(from.rows, [&](Index r) {
+        const auto [knot, fraction] = curve.place_of(from.row(r)[c]);
+        Cells cells{};
+        cells.add(1 - fraction, knots[knot]);
+        cells.add(fraction, knots[knot + 1]);
+        write(r, cells);
+      });
+    });
+  }
+};
+
+// For a category, the gradient of its rows of the table. For a number, the gradient by the vector
+// at each knot, which `FinishCurvesGradient` must then turn into that.
 template <class T>
 struct ColumnCurvesGradient {
-  static constexpr Index kGroup = 32;
-
+  CurveTable<T> curves;
   Matrix<const T> in, delta;
-  const ColumnRows* columns;
-  const T *table, *basis;
-  T* gradient;
+  RowSum<T> sum;
 
-  Work work() const { return {ceil_div(in.cols, kGroup), work_by_rows(delta, 30).cost}; }
+  Work work() const { return {ceil_div(in.cols, curves.kGroup), work_by_rows(delta, 30).cost}; }
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range groups) const {
-    const Index first = groups.begin * kGroup;
-    with_curve_width(delta.cols / in.cols, [&](auto width) {
-      lanes.each(min(groups.end * kGroup, in.cols) - first,
-                 [&](Index i) { collect<decltype(width)::value>(first + i); });
+    if (!sum.accumulate) {
+      const Range cols = curves.columns_of(groups);
+      const ColumnRows first = curves.columns[cols.begin], last = curves.columns[cols.end - 1];
+      lanes.clear(sum.total.row(first.first),
+                  (last.first + last.count - first.first) * curves.width);
+    }
+    curves.visit_groups(lanes, groups, [&](const auto& curve, Index c) { collect(curve, c); });
+  }
+
+ private:
+  template <int Width>
+  FASTMLP_INLINE void collect(const Curve<T, Width> curve, Index c) const {
+    using Cells = typename Curve<T, Width>::Cells;
+    const ColumnRows rows = curve.rows;
+    const Matrix<const T> from = in.row_range(sum.rows), deltas = delta.row_range(sum.rows);
+    const auto delta_of = [&](Index r) { return reinterpret_cast<const Cells*>(deltas.row(r))[c]; };
+    Cells* gradients = reinterpret_cast<Cells*>(sum.total.data) + rows.first;
+    if (rows.numeric) {
+      for (Index r = 0; r < from.rows; ++r) {
+        const auto [knot, fraction] = curve.place_of(from.row(r)[c]);
+        const Cells cells = delta_of(r);
+        gradients[rows.row_of_knot(knot)].add(1 - fraction, cells);
+        gradients[rows.row_of_knot(knot + 1)].add(fraction, cells);
+      }
+      return;
+    }
+    Cells by_scale{};
+    for (Index r = 0; r < from.rows; ++r) {
+      const Index row = curve.row_of(from.row(r)[c]);
+      const Cells cells = delta_of(r);
+      gradients[row].add(curve.basis[row].gain, cells.times(curve.scale));
+      by_scale.add(curve.basis[row].gain, cells.times(curve.table[row]));
+    }
+    gradients[rows.kScale].add(curve.basis[rows.kScale].gain, by_scale);
+  }
+};
+
+// The transpose of `Curve::tabulate`, in place.
+template <class T>
+struct FinishCurvesGradient {
+  CurveTable<T> curves;
+  T* gradient;
+
+  Work work() const { return {ceil_div(curves.count, curves.kGroup), 0}; }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range groups) const {
+    curves.visit_groups(lanes, groups, [&](const auto& curve, Index) {
+      if (curve.rows.numeric) finish(curve);
     });
   }
 
  private:
   template <int Width>
-  FASTMLP_INLINE void collect(Index c) const {
+  FASTMLP_INLINE void finish(const Curve<T, Width> curve) const {
     using Cells = typename Curve<T, Width>::Cells;
-    const Curve<T, Width> curve(columns[c], table, basis);
     const ColumnRows rows = curve.rows;
-    const Matrix<const T> from = in, deltas = delta;
-    const auto delta_of = [&](Index r) { return reinterpret_cast<const Cells*>(deltas.row(r))[c]; };
     Cells* gradients = reinterpret_cast<Cells*>(gradient) + rows.first;
-    const auto add = [&](Index row, const Cells& cells) {
-      gradients[row].add(curve.basis[row].gain, cells.times(curve.scale));
+    Cells all{}, beyond{}, by_value{}, by_scale{};
+    const auto set = [&](Index row, const Cells& by_unscaled) {
+      Cells cells{};
+      cells.add(curve.basis[row].gain, by_unscaled);
+      by_scale.add(1, cells.times(curve.table[row]));
+      gradients[row] = cells.times(curve.scale);
     };
-    Cells by_scale{};
-    if (!rows.numeric) {
-      for (Index r = 0; r < from.rows; ++r) {
-        const Index row = curve.row_of(from.row(r)[c]);
-        add(row, delta_of(r));
-        by_scale.add(curve.basis[row].gain, delta_of(r).times(curve.table[row]));
-      }
-    } else {
-      Cells knots[ColumnRows::kMostBins + 3], by_knot[ColumnRows::kMostBins + 3];
-      curve.tabulate(knots);
-      for (Index k = 0; k < rows.bins() + 3; ++k) by_knot[k] = Cells{};
-      for (Index r = 0; r < from.rows; ++r) {
-        const auto [knot, fraction] = curve.place_of(from.row(r)[c]);
-        by_knot[knot].add(1 - fraction, delta_of(r));
-        by_knot[knot + 1].add(fraction, delta_of(r));
-      }
-      Cells all{}, beyond{}, by_value{};
-      for (Index k = 0; k <= rows.bins() + 1; ++k) by_scale.add(1, by_knot[k].times(knots[k]));
-      for (Index k = 0; k <= rows.bins(); ++k) all.add(1, by_knot[k]);
-      for (Index k = rows.bins(); k >= 0; --k) {
-        const Index row = rows.kMissing + k;
-        by_value.add(curve.basis[row].knot, by_knot[k]);
-        beyond.add(1, by_knot[k]);
-        Cells centred = beyond;
-        centred.add(-curve.basis[row].mean, all);
-        if (k > 0) add(row, centred);
-      }
-      add(rows.kValue, by_value);
-      add(rows.kMissing, by_knot[rows.bins() + 1]);
+    for (Index row = rows.kMissing; row < rows.count; ++row) all.add(1, gradients[row]);
+    for (Index row = rows.count - 1; row >= rows.kMissing; --row) {
+      by_value.add(curve.basis[row].knot, gradients[row]);
+      beyond.add(1, gradients[row]);
+      Cells centred = beyond;
+      centred.add(-curve.basis[row].mean, all);
+      set(row, row >= rows.kFirstBin ? centred : gradients[rows.row_of_knot(rows.bins() + 1)]);
     }
+    set(rows.kValue, by_value);
+    gradients[rows.kScale] = Cells{};
     gradients[rows.kScale].add(curve.basis[rows.kScale].gain, by_scale);
   }
 };

@@ -15,7 +15,7 @@ struct RefineEigenbasis {
   Matrix<T> basis;
   Matrix<const T> product, covariance;
 
-  Work work() const { return {1, 0}; }
+  Work work() const { return {1, 0, 1, {Work::Items::team}}; }
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range) const {
@@ -25,11 +25,11 @@ struct RefineEigenbasis {
     double trace = 1e-30;
     for (Index i = 0; i < basis.rows; ++i) trace += covariance.row(i)[i];
     const V unit(static_cast<T>(1 / trace)), ridge(static_cast<T>(kRidge));
-    for (Index i = 0; i < basis.rows; ++i) {
+    lanes.share({0, basis.rows}, [&](Index i) {
       lanes.along(i, cols, [&](auto at) {
         at.store(self.basis, mul_add(ridge, at.load(self.basis), unit * at.load(self.product)));
       });
-    }
+    });
     const auto dot = [&](Index i, Index j) {
       V sum(0);
       lanes.along(i, cols, [&](auto at) {
@@ -38,15 +38,17 @@ struct RefineEigenbasis {
       return lanes.sum(sum);
     };
     for (Index i = 0; i < basis.rows; ++i) {
-      const V inverse(1 / sqrt(dot(i, i)));
-      lanes.along(i, cols, [&](auto at) { at.store(self.basis, inverse * at.load(self.basis)); });
-      for (Index j = i + 1; j < basis.rows; ++j) {
+      lanes.share({i, i + 1}, [&](Index) {
+        const V inverse(1 / sqrt(dot(i, i)));
+        lanes.along(i, cols, [&](auto at) { at.store(self.basis, inverse * at.load(self.basis)); });
+      });
+      lanes.share({i + 1, basis.rows}, [&](Index j) {
         const V overlap(-dot(i, j));
         lanes.along(j, cols, [&](auto at) {
           at.store(self.basis,
                    mul_add(overlap, at.in_row(i).load(self.basis), at.load(self.basis)));
         });
-      }
+      });
     }
   }
 };

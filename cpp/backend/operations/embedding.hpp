@@ -38,22 +38,26 @@ struct PickColumns {
   }
 };
 
-// Adds each row's delta to the entry of its code, for the entries in `codes`. It is one item,
-// because rows that share a code must be added in order.
+// Adds each row's delta to the entry of its code. An item is a run of codes.
 template <class T>
 struct EmbeddingGradient {
-  Matrix<const T> code_column, delta;
-  Range codes;
-  Matrix<T> gradient;  // the whole table's
+  static constexpr Index kItemCodes = 1024;
 
-  Work work() const { return {1, 0}; }
+  Matrix<const T> code_column, delta;
+  Index first_code;  // that of the total's first row
+  RowSum<T> sum;     // without padding
+
+  Work work() const { return {ceil_div(sum.total.rows, kItemCodes), 0}; }
 
   template <class L>
-  FASTMLP_INLINE void operator()(L lanes, Range) const {
-    for (Index r = 0; r < delta.rows; ++r) {
-      const auto code = static_cast<Index>(*code_column.row(r));
-      if (code < codes.begin || code >= codes.end) continue;
-      lanes.each(delta.cols, [&](Index c) { gradient.row(code)[c] += delta.row(r)[c]; });
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    const Matrix<T> total = sum.total;
+    const Range own{items.begin * kItemCodes, min(items.end * kItemCodes, total.rows)};
+    if (!sum.accumulate) lanes.clear(total.row(own.begin), own.size() * total.cols);
+    for (Index r = sum.rows.begin; r < sum.rows.end; ++r) {
+      const Index entry = static_cast<Index>(*code_column.row(r)) - first_code;
+      if (entry < own.begin || entry >= own.end) continue;
+      lanes.each(delta.cols, [&](Index c) { total.row(entry)[c] += delta.row(r)[c]; });
     }
   }
 };

@@ -13,13 +13,17 @@
 //   lanes.over(rows, cols, fn)            fn(at) over a block of cells, in no particular order
 //   lanes.each(count, fn)                 fn(index), one index at a time
 //   lanes.fill_rows(m, rows, padded, fn)  m[r][c] = fn(r)(c), which reads contiguous memory
-//   lanes.fill_columns(m, rows, fn)       m[r][c] = fn(c)(r), likewise
+//   lanes.fill_columns(m, rows, fn)       m[r][c] = fn(c)(r), likewise; not if L::kGathers
+//   L::kGathers                           whether `fill_rows` reads scattered cells just as well
 //   lanes.by_rows(in, out, fn)            fn(rows, in, out): see `SingleRows`
 //   lanes.apart(fn)                       fn(), with the registers to itself
+//   lanes.with_scratch<Cell, N>(fn)       fn(N cells that the lanes share), as `Work` has asked
+//   lanes.share(range, fn)                fn(index), divided among a team; then they all wait
 //   lanes.wait()                          lets lanes read what other lanes have written
 //   lanes.prefetch(address, bytes)        a hint
 //   lanes.sum(v), lanes.max(v)            reduce over the lanes; every lane gets the result
 //   lanes.leads()                         true in one lane, which writes an item's scalar results
+//   lanes.clear(cells, count)             fills them with zeros, for all lanes to see
 //   lanes.clear_padding(matrix, row)      call before filling a row through `each`
 //   lanes.report(slot, position)          *slot = min(*slot, position), atomically
 //
@@ -39,16 +43,63 @@
 namespace fastmlp {
 
 struct Work {
+  // Where two operations in a row both have the same rows, or the same strips, an item of the
+  // second needs only that item of the first. A GPU then runs them without a barrier between them.
+  struct Items {
+    enum Kind { other, rows, strips, team } kind = other;  // a team's lanes all get each item
+    Index extent = 0;                                      // rows or cells
+
+    bool chains_to(Items next) const {
+      return (kind == rows || kind == strips) && kind == next.kind && extent == next.extent;
+    }
+  };
+
   Index items = 0;
   double cost = 0;  // in multiply-adds of a matrix product that take as long
-  Index grain = 1;  // ranges of items start at a multiple of this
+  Index grain = 1;  // a CPU's ranges of items start at a multiple of this
+  Items are = {};
+  Index scratch_cells = 0;
 };
 
 // The work of an operation whose items are the rows of `m`.
 template <class T>
 Work work_by_rows(Matrix<T> m, double cost_per_cell) {
-  return {m.rows, cost_per_cell * static_cast<double>(m.rows * m.stride), kRowAlignment};
+  return {m.rows,
+          cost_per_cell * static_cast<double>(m.rows * m.stride),
+          kRowAlignment,
+          {Work::Items::rows, m.rows}};
 }
+
+// The items of an operation that walks down columns: strips of them, in each run of rows.
+struct ColumnTiles {
+  Index rows, cols;
+  Index height, width = 32;
+
+  FASTMLP_INLINE Index across() const { return ceil_div(cols, width); }
+  Work work(double cost_per_cell) const {
+    return {ceil_div(rows, height) * across(), cost_per_cell * static_cast<double>(rows * cols)};
+  }
+
+  // fn(rows, columns) over the cells of `items`.
+  template <class F>
+  FASTMLP_INLINE void visit(Range items, F fn) const {
+    const Index strips = across();
+    for (Index run = items.begin / strips; run * strips < items.end; ++run) {
+      const Index first = items.begin - run * strips, end = items.end - run * strips;
+      fn(Range{0, rows}.piece(run, height),
+         Range{first > 0 ? first * width : 0, min(end * width, cols)});
+    }
+  }
+};
+
+// What an operation that adds up rows has as its member `sum`. A GPU gives runs of the rows to
+// different warps, each with a total of its own, and then adds those in order.
+template <class T>
+struct RowSum {
+  Range rows;
+  Matrix<T> total;
+  bool accumulate = false;
+};
 
 // Up to kRowAlignment rows, for an operation that reduces along each. A CPU hands over another
 // class with these members for narrow rows: it has transposed them, to give each row a lane.
@@ -92,7 +143,7 @@ struct Strips {
 
   FASTMLP_INLINE Index count() const { return ceil_div(size, length); }
   Work work(double cost_per_cell) const {
-    return {count(), cost_per_cell * static_cast<double>(size)};
+    return {count(), cost_per_cell * static_cast<double>(size), 1, {Work::Items::strips, size}};
   }
 
   // fn(at) over the cells of `strips`; `at.per_column` then indexes the flat buffer.

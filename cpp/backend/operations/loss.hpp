@@ -18,7 +18,8 @@ struct LossBlock {
   Index batch_rows;  // the gradient is that of the sums divided by this
 
   Work work(double cost_per_cell) const {
-    return {ceil_div(outputs.rows, group_rows), work_by_rows(outputs, cost_per_cell).cost};
+    const Work by_rows = work_by_rows(outputs, cost_per_cell);
+    return group_rows == 1 ? by_rows : Work{ceil_div(outputs.rows, group_rows), by_rows.cost};
   }
 
   // `group_loss(rows, gradient_factor)` returns the group's Σ weight · loss.

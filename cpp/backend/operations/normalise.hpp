@@ -13,19 +13,6 @@ struct Normalised {
   const T* scale;      // per column
 };
 
-// The items of an operation that walks down columns.
-struct ColumnStrips {
-  static constexpr Index kWidth = 32;
-
-  template <class T>
-  static Work work(Matrix<T> m, double cost_per_cell) {
-    return {ceil_div(m.cols, kWidth), work_by_rows(m, cost_per_cell).cost};
-  }
-  static FASTMLP_INLINE Range columns(Range strips, Index cols) {
-    return {strips.begin * kWidth, min(strips.end * kWidth, cols)};
-  }
-};
-
 template <class T>
 struct LayerNorm {
   Matrix<const T> in;
@@ -98,52 +85,85 @@ struct LayerNormDerivative {
   }
 };
 
+// Σ a down each column. With `b` it is Σ a · b, and with `centring`, Σ (a - a's mean)².
 template <class T>
-struct BatchMoments {
-  T *mean, *unbiased_variance;
+struct ColumnSums {
+  Matrix<const T> a;
+  RowSum<T> sum;
+  Matrix<const T> b = {};
+  const T* centring = nullptr;  // Σ a
+
+  FASTMLP_INLINE ColumnTiles tiles() const { return {a.rows, a.cols, a.rows}; }
+  Work work() const { return tiles().work(8); }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    using V = typename L::Value;
+    const ColumnSums self = *this;
+    tiles().visit(items, [&](Range, Range cols) {
+      lanes.along(0, cols, [&](auto at) {
+        V total(0);
+        const auto add = [&](auto term) {
+          for (Index r = self.sum.rows.begin; r < self.sum.rows.end; ++r) term(at.in_row(r));
+        };
+        if (self.centring) {
+          const V mean = at.per_column(self.centring) / V(static_cast<T>(self.a.rows));
+          add([&](auto cell) {
+            const V centred = cell.load(self.a) - mean;
+            total = mul_add(centred, centred, total);
+          });
+        } else if (self.b) {
+          add([&](auto cell) { total = mul_add(cell.load(self.a), cell.load(self.b), total); });
+        } else {
+          add([&](auto cell) { total += cell.load(self.a); });
+        }
+        T* out = self.sum.total.data;
+        at.set_column(out, self.sum.accumulate ? at.per_column(out) + total : total);
+      });
+    });
+  }
+};
+
+// Down each column of a batch. Null where the running statistics stand in for the batch's.
+template <class T>
+struct BatchSums {
+  const T* values = nullptr;
+  const T* products = nullptr;  // of the centred input with itself, or of a delta with `standard`
 };
 
 template <class T>
 struct BatchNorm {
+  ColumnTiles tiles;
   Matrix<const T> in;
   Normalised<T> norm;
   const T* shift;
   T epsilon;
   const T *running_mean, *running_variance;
-  bool batch_statistics;
-  BatchMoments<T> moments;  // written with `batch_statistics`
+  BatchSums<T> batch;
   Matrix<T> out;
 
-  Work work() const { return ColumnStrips::work(out, 20); }
+  Work work() const { return tiles.work(12); }
 
   template <class L>
-  FASTMLP_INLINE void operator()(L lanes, Range strips) const {
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
     using V = typename L::Value;
     const BatchNorm self = *this;
-    const Index rows = out.rows;
-    const V count(static_cast<T>(rows));
-    lanes.along(0, ColumnStrips::columns(strips, out.cols), [&](auto at) {
-      V mean = at.per_column(running_mean), variance = at.per_column(running_variance);
-      if (batch_statistics) {
-        V sum(0), squares(0);
-        for (Index r = 0; r < rows; ++r) sum += at.in_row(r).load(self.in);
-        mean = sum / count;
-        for (Index r = 0; r < rows; ++r) {
-          const V centred = at.in_row(r).load(self.in) - mean;
-          squares = mul_add(centred, centred, squares);
+    const V count(static_cast<T>(out.rows));
+    tiles.visit(items, [&](Range rows, Range cols) {
+      lanes.along(0, cols, [&](auto at) {
+        const auto statistic = [&](const T* sums, const T* running) {
+          return sums ? at.per_column(sums) / count : at.per_column(running);
+        };
+        const V mean = statistic(batch.values, running_mean);
+        const V inverse = V(1) / sqrt(statistic(batch.products, running_variance) + V(epsilon));
+        const V scale = at.per_column(norm.scale), offset = at.per_column(shift);
+        if (rows.begin == 0) at.set_column(norm.inverse_std, inverse);
+        for (Index r = rows.begin; r < rows.end; ++r) {
+          const V standard = (at.in_row(r).load(self.in) - mean) * inverse;
+          at.in_row(r).store(self.norm.standard, standard);
+          at.in_row(r).store(self.out, mul_add(standard, scale, offset));
         }
-        variance = squares / count;
-        at.set_column(moments.mean, mean);
-        at.set_column(moments.unbiased_variance, squares / (count - V(1)));
-      }
-      const V inverse = V(1) / sqrt(variance + V(epsilon));
-      const V scale = at.per_column(norm.scale), offset = at.per_column(shift);
-      at.set_column(norm.inverse_std, inverse);
-      for (Index r = 0; r < rows; ++r) {
-        const V standard = (at.in_row(r).load(self.in) - mean) * inverse;
-        at.in_row(r).store(self.norm.standard, standard);
-        at.in_row(r).store(self.out, mul_add(standard, scale, offset));
-      }
+      });
     });
   }
 };
@@ -151,91 +171,60 @@ struct BatchNorm {
 // Moves the running statistics towards the batch's, unless the batch has an invalid cell.
 template <class T>
 struct TrackStatistics {
-  BatchMoments<T> batch;
-  Matrix<T> mean;
-  T* variance;
+  ColumnTiles tiles;  // of one row
+  BatchSums<T> batch;
+  Index rows;
+  T *mean, *variance;
   T momentum;
   const StepState* state;
 
-  Work work() const { return ColumnStrips::work(mean, 8); }
+  Work work() const { return tiles.work(8); }
 
   template <class L>
-  FASTMLP_INLINE void operator()(L lanes, Range strips) const {
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
+    using V = typename L::Value;
     if (state->faults.any()) return;
-    const typename L::Value gain(momentum);
-    lanes.along(0, ColumnStrips::columns(strips, mean.cols), [&](auto at) {
-      const auto track = [&](T* running, const T* latest) {
-        const auto old = at.per_column(running);
-        at.set_column(running, mul_add(gain, at.per_column(latest) - old, old));
-      };
-      track(mean.data, batch.mean);
-      track(variance, batch.unbiased_variance);
+    tiles.visit(items, [&](Range, Range cols) {
+      lanes.along(0, cols, [&](auto at) {
+        const auto track = [&](T* running, const T* sums, Index count) {
+          const V old = at.per_column(running);
+          const V latest = at.per_column(sums) / V(static_cast<T>(count));
+          at.set_column(running, mul_add(V(momentum), latest - old, old));
+        };
+        track(mean, batch.values, rows);
+        track(variance, batch.products, rows - 1);  // unbiased
+      });
     });
   }
 };
-
-template <class V>
-struct NormSums {
-  V shift, scale;  // Σ d and Σ d · standard, down a column: the gradients of those two
-};
-
-template <class T, class At>
-FASTMLP_INLINE auto norm_sums(At at, Matrix<const T> delta, Matrix<const T> standard) {
-  using V = decltype(at.load(delta));
-  NormSums<V> sums{V(0), V(0)};
-  for (Index r = 0; r < delta.rows; ++r) {
-    const V d = at.in_row(r).load(delta);
-    sums.shift += d;
-    sums.scale = mul_add(d, at.in_row(r).load(standard), sums.scale);
-  }
-  return sums;
-}
 
 template <class T>
 struct BatchNormDerivative {
+  ColumnTiles tiles;
   Matrix<const T> in;
   Normalised<T> norm;
-  bool batch_statistics;
+  BatchSums<T> batch;
   Matrix<T> out;
 
-  Work work() const { return ColumnStrips::work(out, 16); }
+  Work work() const { return tiles.work(10); }
 
   template <class L>
-  FASTMLP_INLINE void operator()(L lanes, Range strips) const {
+  FASTMLP_INLINE void operator()(L lanes, Range items) const {
     using V = typename L::Value;
     const BatchNormDerivative self = *this;
-    lanes.along(0, ColumnStrips::columns(strips, out.cols), [&](auto at) {
-      V mean(0), projection(0);
-      if (batch_statistics) {
-        const auto sums = norm_sums<T>(at, self.in, self.norm.standard);
-        mean = sums.shift / V(static_cast<T>(in.rows));
-        projection = sums.scale / V(static_cast<T>(in.rows));
-      }
-      const V factor = at.per_column(norm.scale) * at.per_column(norm.inverse_std);
-      for (Index r = 0; r < self.out.rows; ++r) {
-        const auto cell = at.in_row(r);
-        cell.store(
-            self.out,
-            (cell.load(self.in) - mean - projection * cell.load(self.norm.standard)) * factor);
-      }
-    });
-  }
-};
-
-// The gradient of either norm's scale; the shift's is that of a bias.
-template <class T>
-struct NormScaleGradient {
-  Matrix<const T> delta, standard;
-  T* gradient;
-  bool accumulate;
-
-  Work work() const { return ColumnStrips::work(delta, 8); }
-
-  template <class L>
-  FASTMLP_INLINE void operator()(L lanes, Range strips) const {
-    lanes.along(0, ColumnStrips::columns(strips, delta.cols), [&](auto at) {
-      const auto sum = norm_sums<T>(at, delta, standard).scale;
-      at.set_column(gradient, accumulate ? at.per_column(gradient) + sum : sum);
+    const V count(static_cast<T>(out.rows));
+    tiles.visit(items, [&](Range rows, Range cols) {
+      lanes.along(0, cols, [&](auto at) {
+        const V mean = batch.values ? at.per_column(batch.values) / count : V(0);
+        const V projection = batch.values ? at.per_column(batch.products) / count : V(0);
+        const V factor = at.per_column(norm.scale) * at.per_column(norm.inverse_std);
+        for (Index r = rows.begin; r < rows.end; ++r) {
+          const auto cell = at.in_row(r);
+          cell.store(
+              self.out,
+              (cell.load(self.in) - mean - projection * cell.load(self.norm.standard)) * factor);
+        }
+      });
     });
   }
 };

@@ -62,15 +62,15 @@ struct SparseProduct {
   }
 };
 
-// gradient += inᵀ · delta, for the input columns in `columns`. An item is a run of those columns.
+// inᵀ · delta, for some of the input's columns. An item is a run of those.
 template <class T>
 struct SparseGradient {
   static constexpr Index kItemColumns = 256;
 
   SparseRows<T> in;
   Matrix<const T> delta;
-  Range columns;
-  Matrix<T> gradient;  // the whole matrix's
+  Range columns;  // the total has a row for each
+  RowSum<T> sum;
 
   Work work() const {
     const double fraction =
@@ -86,11 +86,13 @@ struct SparseGradient {
     const Index first = columns.piece(items.begin, kItemColumns).begin;
     const Index end = columns.piece(items.end - 1, kItemColumns).end;
     const std::int32_t* column = in.array.columns;
-    for (Index r = 0; r < delta.rows; ++r) {
+    const auto row_for = [&](Index c) { return self.sum.total.row(c - self.columns.begin); };
+    if (!sum.accumulate) lanes.clear(row_for(first), (end - first) * sum.total.stride);
+    for (Index r = sum.rows.begin; r < sum.rows.end; ++r) {
       const Range entries = self.in.entries(r);
       for (Index e = first_from(entries, first); e < entries.end && column[e] < end; ++e) {
         const V value(self.in.array.values[e]);
-        T* row = self.gradient.row(column[e]);
+        T* row = row_for(column[e]);
         lanes.along(r, Range{0, self.delta.cols}, [&](auto at) {
           at.set_column(row, mul_add(value, at.load(self.delta), at.per_column(row)));
         });

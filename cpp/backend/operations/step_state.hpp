@@ -23,6 +23,7 @@ struct StepState {
   Index step = 0;    // updates made so far
   Index cursor = 0;  // rows of this chunk that are done
 
+  Index updating = 0;  // `step` as this step began: updates may run while the step is booked
   double rate = 0;
   UpdateRule::Corrected adam;  // for a layer that has taken every step
   double gradient_scale = 1;   // from clipping

@@ -120,12 +120,13 @@ struct Gather {
  private:
   template <class Stored>
   static FASTMLP_INLINE T read(const char* cell, bool swapped = false) {
-    char reversed[sizeof(Stored)];
+    Stored value = load_cell<Stored>(cell);
     if (swapped) {
-      for (unsigned i = 0; i < sizeof(Stored); ++i) reversed[i] = cell[sizeof(Stored) - 1 - i];
+      char bytes[sizeof(Stored)], reversed[sizeof(Stored)];
+      memcpy(bytes, &value, sizeof value);
+      for (unsigned i = 0; i < sizeof(Stored); ++i) reversed[i] = bytes[sizeof(Stored) - 1 - i];
+      memcpy(&value, reversed, sizeof value);
     }
-    Stored value;
-    memcpy(&value, swapped ? reversed : cell, sizeof value);
     return static_cast<T>(value);
   }
 
@@ -148,7 +149,13 @@ struct Gather {
     const Matrix<T> to = out;
     const Selection chosen = selection.resolved();
     const auto source_row = [&](Index r) { return from.data + chosen.row(r) * from.row_bytes; };
-    if (to.cols == 1) {
+    if constexpr (L::kGathers) {
+      lanes.fill_rows(to, rows, true, [&](Index r) {
+        return [&from, cells = source_row(r)](Index c) {
+          return read<Stored>(cells + c * from.col_bytes, from.swapped);
+        };
+      });
+    } else if (to.cols == 1) {
       lanes.each(rows.size(), [&](Index i) {
         to.data[rows.begin + i] = read<Stored>(source_row(rows.begin + i), from.swapped);
       });

@@ -10,19 +10,51 @@ namespace fastmlp {
 // Partial sums in the back end's memory.
 struct Partials {
   double* data = nullptr;
-  Index count = 0;
+  Index count = 0, stride = 1;
 
   template <class L>
   FASTMLP_INLINE double total(L lanes) const {
     double sum = 0;
-    lanes.each(count, [&](Index i) { sum += data[i]; });
+    lanes.each(count, [&](Index i) { sum += data[i * stride]; });
     return lanes.sum(sum);
+  }
+
+  // The total, leaving zeros.
+  template <class L>
+  FASTMLP_INLINE double take(L lanes) const {
+    const double sum = total(lanes);
+    lanes.each(count, [&](Index i) { data[i * stride] = 0; });
+    return sum;
   }
 };
 
-// A step's place in the schedule: it starts at origin + cursor · per_row, and lasts `length`.
+// Gathers each run of partial sums into its first, so that no warp has many to add up.
+struct FoldPartials {
+  static constexpr Index kRun = 256;
+
+  Partials partials;
+
+  Partials folded() const {
+    return {partials.data, ceil_div(partials.count, kRun), partials.stride * kRun};
+  }
+  Work work() const { return {folded().count, 0}; }
+
+  template <class L>
+  FASTMLP_INLINE void operator()(L lanes, Range runs) const {
+    for (Index i = runs.begin; i < runs.end; ++i) {
+      const Range run = Range{0, partials.count}.piece(i, kRun);
+      double* first = partials.data + run.begin * partials.stride;
+      const double sum = Partials{first, run.size(), partials.stride}.take(lanes);
+      if (lanes.leads()) *first = sum;
+    }
+  }
+};
+
+// A step's place in the schedule: it starts at origin + cursor / unit_rows · per_unit, and lasts
+// `length`.
 struct Timing {
-  double origin, per_row, length;
+  double origin, per_unit, length;
+  Index unit_rows = 1;
 };
 
 // Works out the step's learning rate.
@@ -37,7 +69,9 @@ struct BeginStep {
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range) const {
     if (!lanes.leads()) return;
-    const double from = timing.origin + static_cast<double>(state->cursor) * timing.per_row;
+    const auto units = static_cast<double>(state->cursor / timing.unit_rows);
+    const double from = timing.origin + units * timing.per_unit;
+    state->updating = state->step;
     state->rate = rule.rate * schedule.factor(from, from + timing.length);
     if (rule.kind != UpdateRule::sgd) state->adam = rule.corrected(state->rate, state->step + 1);
   }
@@ -94,8 +128,8 @@ struct Update {
         if (self.moment1) at.set_column(self.moment1, velocity);
       });
     }
-    const auto adam =
-        missed_steps ? rule.corrected(state->rate, state->step + 1 - missed_steps) : state->adam;
+    const auto adam = missed_steps ? rule.corrected(state->rate, state->updating + 1 - missed_steps)
+                                   : state->adam;
     const AdamStep<V> step{value(adam.step_size * rate_scale), value(adam.epsilon),
                            value(decoupled ? 1 - rate * weight_decay : 1), value(1 - rule.beta1),
                            value(1 - rule.beta2)};
@@ -125,7 +159,7 @@ struct Average {
   FASTMLP_INLINE void operator()(L lanes, Range items) const {
     if (state->faults.any()) return;
     const Average self = *this;
-    const auto t = static_cast<double>(state->step);
+    const auto t = static_cast<double>(state->updating);
     const typename L::Value gain(static_cast<T>(1 - min(t / (t + 9), decay)));
     strips.visit(lanes, items, [&](auto at) {
       const auto old = at.per_column(self.average);
@@ -162,16 +196,17 @@ struct EndStep {
   Partials losses, squared_weights;
   double penalty;  // per unit of Σ weight²
   Index rows;
+  double* history = nullptr;  // if set, it gets each step's mean loss
 
   Work work() const { return {1, 0}; }
 
   template <class L>
   FASTMLP_INLINE void operator()(L lanes, Range) const {
-    double sum = losses.total(lanes);
-    lanes.each(losses.count, [&](Index i) { losses.data[i] = 0; });
-    if (penalty > 0) sum += penalty * static_cast<double>(rows) * squared_weights.total(lanes);
+    double sum = losses.take(lanes);
+    if (penalty > 0) sum += penalty * static_cast<double>(rows) * squared_weights.take(lanes);
     if (!lanes.leads() || state->faults.any()) return;
     if (state->cursor == 0 && rows > 0) state->first_loss = sum / static_cast<double>(rows);
+    if (history) history[state->cursor / rows] = sum / static_cast<double>(rows);
     state->loss_sum += sum;
     state->cursor += rows;
     state->step += 1;

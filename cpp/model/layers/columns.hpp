@@ -35,9 +35,8 @@ class ColumnsLayer final : public Layer<T> {
   }
 
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
-    pass.backend.run(ColumnCurves<T>{pass.value(in), columns_.data(),
-                                     table_.in(pass.parameters).data, basis(pass),
-                                     pass.value(out)});
+    const Index run_rows = std::max<Index>(pass.backend.tuning.column_run_rows, kLeastRunRows);
+    pass.backend.run(ColumnCurves<T>{curves(pass), pass.value(in), pass.value(out), run_rows});
     pass.activate(out, activation);
   }
 
@@ -47,15 +46,19 @@ class ColumnsLayer final : public Layer<T> {
   }
 
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
-    request.clear_unless_accumulating(pass.backend);
-    pass.backend.run(ColumnCurvesGradient<T>{pass.value(in), pass.delta(out), columns_.data(),
-                                             table_.in(pass.parameters).data, basis(pass),
-                                             request.whole().data});
+    const Matrix<T> delta = pass.delta(out);
+    pass.backend.run(
+        ColumnCurvesGradient<T>{curves(pass), pass.value(in), delta, request.over(delta.rows)});
+    if (request.is_last)
+      pass.backend.run(FinishCurvesGradient<T>{curves(pass), request.part().data});
   }
 
  private:
-  const T* basis(const Pass<T>& pass) const {
-    return basis_ ? basis_->in(pass.parameters).data : nullptr;
+  static constexpr Index kLeastRunRows = 256;  // to pay for tabulating a curve
+
+  CurveTable<T> curves(const Pass<T>& pass) const {
+    return {columns_.data(), columns_.size(), table_.cols, table_.in(pass.parameters).data,
+            basis_ ? basis_->in(pass.parameters).data : nullptr};
   }
 
   Buffer<ColumnRows> columns_;

@@ -82,9 +82,8 @@ class DenseLayer final : public Layer<T> {
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
     if (request.tensor.start == bias_.start) return request.sum_rows(pass.backend, pass.delta(out));
     if (pass.is_sparse(in)) {
-      request.clear_unless_accumulating(pass.backend);
-      return pass.backend.run(
-          SparseGradient<T>{pass.sparse_rows(), pass.delta(out), request.rows, request.whole()});
+      return pass.backend.run(SparseGradient<T>{pass.sparse_rows(), pass.delta(out), request.rows,
+                                                request.over(pass.rows.size())});
     }
     pass.backend.gemm({.a = pass.value(in).col_range(request.rows),
                        .b = pass.delta(out),

@@ -60,11 +60,10 @@ class EmbeddingLayer final : public Layer<T> {
     const Table& table = *std::partition_point(tables_.begin(), tables_.end(), [&](const Table& t) {
       return t.tensor.start < request.tensor.start;
     });
-    request.clear_unless_accumulating(pass.backend);
     pass.backend.run(EmbeddingGradient<T>{
         pass.value(in).col_range({table.input, table.input + 1}),
-        pass.delta(out).col_range({table.output, table.output + request.tensor.cols}), request.rows,
-        request.whole()});
+        pass.delta(out).col_range({table.output, table.output + request.tensor.cols}),
+        request.rows.begin, request.over(pass.rows.size())});
   }
 
   JetSlot add_jet_steps(JetProgram& program, JetSlot x) const override {

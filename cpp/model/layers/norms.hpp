@@ -12,8 +12,7 @@ class NormLayer : public Layer<T> {
   void gradient(const Pass<T>& pass, const GradientRequest<T>& request) const override {
     const Matrix<T> delta = pass.delta(this->out);
     if (request.tensor.start == shift_.start) return request.sum_rows(pass.backend, delta);
-    pass.backend.run(
-        NormScaleGradient<T>{delta, pass.view(standard_), request.part().data, request.accumulate});
+    pass.backend.run(ColumnSums<T>{delta, request.over(delta.rows), pass.view(standard_)});
   }
 
  protected:
@@ -93,10 +92,17 @@ class BatchNormLayer final : public NormLayer<T> {
         variance_(this->add_vector(site, "variance", Tensor::statistic)) {}
 
   void forward(const Pass<T>& pass, const Activation<T>& activation) const override {
-    pass.backend.run(BatchNorm<T>{
-        pass.value(in), normalised(pass), this->shift_.in(pass.parameters).data, this->epsilon_,
-        mean_.in(pass.parameters).data, variance_.in(pass.parameters).data, uses_batch(pass),
-        batch_moments(pass), pass.value(out)});
+    const Matrix<const T> x = pass.value(in);
+    BatchSums<T> batch;
+    if (uses_batch(pass)) {
+      batch = batch_sums(pass, of_values);
+      pass.backend.run(ColumnSums<T>{x, sum_into(pass, of_values)});
+      pass.backend.run(ColumnSums<T>{x, sum_into(pass, of_squares), {}, batch.values});
+    }
+    pass.backend.run(BatchNorm<T>{tiles(pass), x, normalised(pass),
+                                  this->shift_.in(pass.parameters).data, this->epsilon_,
+                                  mean_.in(pass.parameters).data,
+                                  variance_.in(pass.parameters).data, batch, pass.value(out)});
     pass.activate(out, activation);
   }
 
@@ -105,8 +111,12 @@ class BatchNormLayer final : public NormLayer<T> {
 
   void track_statistics(const Pass<T>& pass) const override {
     if (!uses_batch(pass)) return;
-    pass.backend.run(TrackStatistics<T>{batch_moments(pass), mean_.in(pass.parameters),
-                                        variance_.in(pass.parameters).data, momentum_,
+    pass.backend.run(TrackStatistics<T>{{1, mean_.cols, 1},
+                                        batch_sums(pass, of_values),
+                                        pass.rows.size(),
+                                        mean_.in(pass.parameters).data,
+                                        variance_.in(pass.parameters).data,
+                                        momentum_,
                                         pass.training});
   }
 
@@ -121,11 +131,20 @@ class BatchNormLayer final : public NormLayer<T> {
   bool couples_rows() const override { return true; }
 
  private:
-  // They follow the inverse deviations, which fill one padded row of their slot. Only a pass that
-  // uses the batch's statistics has them, and that pass begins at the slot's first row.
-  BatchMoments<T> batch_moments(const Pass<T>& pass) const {
+  // The batch's sums follow the inverse deviations, which fill one padded row of their slot. Only a
+  // pass that uses the batch's statistics has them, and that pass begins at the slot's first row.
+  enum SumRow { of_values = 1, of_squares, of_deltas, of_aligned_deltas };
+
+  RowSum<T> sum_into(const Pass<T>& pass, SumRow row) const {
     const Matrix<T> slot = pass.view(this->inverse_std_);
-    return {slot.row(1), slot.row(2)};
+    return {{0, slot.rows}, {slot.row(row), 1, mean_.cols, mean_.stride}};
+  }
+  BatchSums<T> batch_sums(const Pass<T>& pass, SumRow first) const {
+    const Matrix<T> slot = pass.view(this->inverse_std_);
+    return {slot.row(first), slot.row(first + 1)};
+  }
+  ColumnTiles tiles(const Pass<T>& pass) const {
+    return {pass.rows.size(), mean_.cols, pass.backend.tuning.column_run_rows};
   }
 
   // One row has no variance, and a frozen layer keeps what it has learned.
@@ -134,8 +153,15 @@ class BatchNormLayer final : public NormLayer<T> {
   }
 
   void derive(const Pass<T>& pass, const Signal& from, const Signal& to) const {
-    pass.backend.run(BatchNormDerivative<T>{pass.delta(from), normalised(pass), uses_batch(pass),
-                                            pass.delta(to)});
+    const Matrix<const T> delta = pass.delta(from);
+    const Normalised<T> norm = normalised(pass);
+    BatchSums<T> batch;
+    if (uses_batch(pass)) {
+      batch = batch_sums(pass, of_deltas);
+      pass.backend.run(ColumnSums<T>{delta, sum_into(pass, of_deltas)});
+      pass.backend.run(ColumnSums<T>{delta, sum_into(pass, of_aligned_deltas), norm.standard});
+    }
+    pass.backend.run(BatchNormDerivative<T>{tiles(pass), delta, norm, batch, pass.delta(to)});
     pass.apply_activation_gradient(to);
   }
 

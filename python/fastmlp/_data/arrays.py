@@ -100,6 +100,10 @@ def within_reach(
         )
     order = known_order(name, value, known, strict) if known else None
     array = as_numbers(name, value)
+    if type(array) is not np.ndarray and getattr(array, "gpu", engine.gpu) != engine.gpu:
+        raise ValueError(
+            f"{name} is on GPU {cast(Any, array).gpu} and the network on GPU {engine.gpu}"
+        )
     return array if order is None else array[..., order]
 
 
@@ -171,6 +175,8 @@ def as_vectors(
 def as_output(engine: Engine, out: Any, shape: tuple[int, ...]) -> Floats:
     """`out`, checked, and with two dimensions."""
     if is_on_gpu(out):
+        if not hasattr(type(out), "__setitem__") or hasattr(type(out), "at"):  # as JAX's have
+            raise ValueError(f"out must be writable, and a {type(out).__name__} is immutable")
         out = within_reach(engine, "out", out)
     elif not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")

@@ -55,4 +55,4 @@ def with_unit_weights(subset: Subset) -> Subset:
             f"the {subset.dataset.label}rows need at least one weight that is not zero"
         )
     objective = subset.objective._replace(l2=subset.objective.l2 / mean)
-    return subset.but(weights=subset.weights / mean, objective=objective)
+    return subset.but(weights=subset.weights[:] / mean, objective=objective)

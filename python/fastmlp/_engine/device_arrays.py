@@ -40,8 +40,9 @@ class _OnHost:
 class DeviceArray:
     """It has a NumPy array's shape. Whatever else is asked of it is done on a copy on the host."""
 
-    def __init__(self, layout: Numbers, library: Any) -> None:
+    def __init__(self, layout: Numbers, library: Any, gpu: int) -> None:
         self.layout = layout  # its cells must never be read
+        self.gpu = gpu
         self._library = library
         self.shape, self.ndim, self.dtype = layout.shape, layout.ndim, layout.dtype
         self.itemsize = layout.itemsize
@@ -50,28 +51,29 @@ class DeviceArray:
     def borrow(cls, name: str, array: Any) -> "DeviceArray":
         if isinstance(array, cls):
             return array
-        device = (_CUDA, array.__dlpack_device__()[1])
-        if device[1] != _core.gpu_ordinal():
-            raise ValueError(f"{name} is on GPU {device[1]}, and fastmlp on {_core.gpu_ordinal()}")
-        capsule = array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM)
-        _core.wait_for_default_stream()
+        gpu = int(array.__dlpack_device__()[1])
+        # PyTorch does not export a tensor that takes part in autograd.
+        plain = array.detach() if hasattr(type(array), "requires_grad") else array
+        capsule = plain.__dlpack__(stream=_LEGACY_DEFAULT_STREAM)
+        _core.wait_for_default_stream(gpu)
         _core.relabel_dlpack(capsule, (_CPU, 0))
         try:
             layout = np.from_dlpack(_OnHost(capsule))  # type: ignore[arg-type]
         except (BufferError, RuntimeError) as error:
             raise ValueError(f"{name} must have a dtype that NumPy has: {error}") from None
         finally:
-            _core.relabel_dlpack(capsule, device)
+            _core.relabel_dlpack(capsule, (_CUDA, gpu))
         if layout.dtype.kind == "c":
             raise ValueError(f"{name} must hold real numbers, got complex numbers")
         if hasattr(array, "__array_namespace__"):
-            return cls(layout, array.__array_namespace__())
+            return cls(layout, array.__array_namespace__(), gpu)
         homes = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(array).__mro__)
-        return cls(layout, next((home for home in homes if hasattr(home, "from_dlpack")), None))
+        library = next((home for home in homes if hasattr(home, "from_dlpack")), None)
+        return cls(layout, library, gpu)
 
     def sibling(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "DeviceArray":
         """A new array, which is exported to the same library."""
-        return DeviceArray(_core.gpu_array(shape, dtype), self._library)
+        return DeviceArray(_core.gpu_array(shape, dtype, self.gpu), self._library, self.gpu)
 
     def export(self) -> Any:
         return self._library.from_dlpack(self) if self._library else self
@@ -82,7 +84,7 @@ class DeviceArray:
         return capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CUDA, _core.gpu_ordinal()
+        return _CUDA, self.gpu
 
     def __len__(self) -> int:
         return len(self.layout)
@@ -90,7 +92,7 @@ class DeviceArray:
     def reshape(self, *shape: Any) -> "DeviceArray":
         if self.ndim > 2 and not self.layout.flags.c_contiguous:
             raise ValueError(f"an array on a GPU may have two dimensions, got shape {self.shape}")
-        return DeviceArray(self.layout.reshape(*shape), self._library)
+        return DeviceArray(self.layout.reshape(*shape), self._library, self.gpu)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Numbers:
         layout = self.layout
@@ -99,7 +101,7 @@ class DeviceArray:
         reaches = [(n - 1) * step for n, step in zip(self.shape, layout.strides, strict=True)]
         before = -sum(min(reach, 0) for reach in reaches)
         memory = np.empty(sum(map(abs, reaches)) + self.itemsize, np.uint8)
-        _core.copy_from_gpu(memory, layout.ctypes.data - before)
+        _core.copy_from_gpu(memory, layout.ctypes.data - before, self.gpu)
         return np.asarray(np.ndarray(self.shape, self.dtype, memory, before, layout.strides), dtype)
 
     def __getitem__(self, index: Any) -> Any:
@@ -107,3 +109,8 @@ class DeviceArray:
 
     def copy(self) -> Numbers:
         return np.asarray(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)

@@ -27,6 +27,13 @@ def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}")
 
 
+def gpu_number(device: str) -> int | None:
+    """None for the CPU. "cuda" is the GPU that is current when this is first asked."""
+    if not isinstance(device, str):
+        raise TypeError(f"device must be 'cpu' or 'cuda', got {device!r}")
+    return None if device == "cpu" else _core.find_gpu(device)
+
+
 def network_precision(precision: str | None, dtype: DTypeLike) -> str:
     dtype = float_dtype(dtype)
     if precision is None:
@@ -53,8 +60,7 @@ class Engine:
         seed: int | None,
         precision: str | None = None,
     ) -> None:
-        if not isinstance(device, str):
-            raise TypeError(f"device must be 'cpu' or 'cuda', got {device!r}")
+        self.gpu = gpu_number(device)
         self.architecture = architecture
         self.dtype = float_dtype(dtype)
         self.precision = precision or self.dtype.name
@@ -67,8 +73,8 @@ class Engine:
         self.native = core.Engine(architecture.inputs, specs, device, self.seed, self.precision)
         # For a plain array. It gives None for anything that needs converting or explaining.
         self.try_predict = self.native.quick_predictor()
-        self.parameters = self.native.parameters()  # flat, with padding
-        self.tensors = self.split(self.parameters)
+        # A GPU's parameters are copied to the host for as long as any view of them is kept.
+        self._views = self._new_views() if device == "cpu" else None
         self.record = TrainingRecord()
         self.right_to_train = threading.Lock()
         # Loops call `fit` again and again with the same settings, so the core's forms are kept.
@@ -86,6 +92,20 @@ class Engine:
         engine.native.assign(flats, (snapshot.seed, snapshot.counts))
         engine.record = replace(snapshot.record)
         return engine
+
+    @property
+    def parameters(self) -> Floats:
+        """A writable view of them all: flat, with padding."""
+        return self._views[0] if self._views else self.native.parameters()
+
+    @property
+    def tensors(self) -> Tensors:
+        """Writable views, by key."""
+        return (self._views or self._new_views())[1]
+
+    def _new_views(self) -> tuple[Floats, Tensors]:
+        flat = self.native.parameters()
+        return flat, self.split(flat)
 
     @property
     def epoch(self) -> int:
@@ -107,8 +127,9 @@ class Engine:
 
     def initialise(self) -> Self:
         architecture, random = self.architecture, np.random.default_rng(self.seed)
+        views = self.tensors
         for node in architecture.nodes:
-            tensors = {name: self.tensors[node.key(name)] for name in node.tensors}
+            tensors = {name: views[node.key(name)] for name in node.tensors}
             for name, tensor in node.tensors.items():
                 if tensor.fill:
                     tensors[name][...] = tensor.fill
@@ -130,15 +151,16 @@ class Engine:
 
     def join(self, tensors: Mapping[str, Floats]) -> Floats:
         """A new flat buffer that holds these tensors."""
-        flat = np.zeros(self.parameters.shape, self.dtype)
+        flat = np.zeros(self.native.flat_size, self.dtype)
         for key, view in self.split(flat).items():
             view[...] = tensors[key]
         return flat
 
     def write(self, tensors: Mapping[str, Any]) -> Self:
         """Copies values into some of the parameters, as a caller does through their views."""
+        views = self.tensors
         for key, values in tensors.items():
-            self.tensors[key][...] = values
+            views[key][...] = values
         return self
 
     def of_dense(self, tensors: Tensors, name: str) -> list[Floats]:

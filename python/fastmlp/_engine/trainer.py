@@ -164,7 +164,7 @@ class LbfgsSearch:
 
     @property
     def largest_gradient(self) -> float:
-        gradient = self._native.gradient
+        gradient = self._engine.lbfgs_gradient(self._native)
         return float(max(gradient.max(), -gradient.min()))
 
     def history(self) -> list[Floats]:

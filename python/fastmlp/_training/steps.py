@@ -12,6 +12,7 @@ from fastmlp._engine.trainer import StepSettings
 from fastmlp._training.loop import Fit, Solver
 
 _BRIEF_COST = 50_000_000  # rows times parameters that take a few milliseconds
+_GPU_SPEED_UP, _MOST_GPU_EPOCHS = 500, 1000
 
 
 class StepSolver(Solver):
@@ -24,7 +25,10 @@ class StepSolver(Solver):
         data, count = self.data, 1
         if fit.epochs - fit.epoch > 1:
             cost = (data.rows + 16) * (data.engine.architecture.n_parameters + 1000)
-            count = max(min(_BRIEF_COST // cost, fit.most_at_once()), 1)
+            brief = _BRIEF_COST // cost
+            if data.engine.gpu is not None:
+                brief = min(_GPU_SPEED_UP * _BRIEF_COST // cost, _MOST_GPU_EPOCHS)
+            count = max(min(brief, fit.most_at_once()), 1)
         start, length = fit.span or (fit.epoch, 1.0)
         place = (0, fit.rate_factor, start, length, bool(fit.history.loss))
         listener = partial(_show, fit, data, 0.0, 1.0) if fit.show and count == 1 else None

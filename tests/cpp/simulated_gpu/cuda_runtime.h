@@ -3,20 +3,30 @@
 //
 // - Work is queued, and runs only when something waits for it.
 // - The host faults if it touches device memory, which starts out full of NaNs.
-// - The threads of a warp run apart, and meet only in shuffles and barriers.
-// - Allocating, freeing or waiting during a capture is an error.
+// - Threads run apart, and meet only in shuffles and barriers. Blocks run last to first.
+// - There are two GPUs. A stream, a pool and a handle of cuBLAS work only while theirs is current.
+// - There is no managed memory, no capture of graphs, and nothing that synchronises a whole GPU.
 //
 // SIMULATED_GPU=no_driver or no_device gives that failure. Device memory is limited to 1 GiB.
+// Tests read what has happened through `simulated_counts`.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <functional>
 
-#define FASTMLP_WARP 4  // each thread is a fiber, and 32 would be slow
+// Each thread is a fiber, and many would be slow.
+#define FASTMLP_WARP 4
+#define FASTMLP_WARPS 4
+
 #define __global__
 #define __device__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __forceinline__ inline
+#define __shared__ static  // blocks run one at a time between the grid's barriers
 
 enum cudaError_t {
   cudaSuccess,
@@ -26,25 +36,19 @@ enum cudaError_t {
   cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
   cudaErrorInvalidValue,
-  cudaErrorStreamCaptureUnsupported,
   cudaErrorUnknown
 };
-enum { cudaStreamNonBlocking, cudaStreamCaptureModeThreadLocal, cudaMemcpyDefault };
+enum { cudaStreamNonBlocking, cudaMemcpyDefault };
 enum { cudaMemAllocationTypePinned, cudaMemLocationTypeDevice, cudaMemPoolAttrReleaseThreshold };
+enum { cudaDevAttrMultiProcessorCount, cudaDevAttrComputeCapabilityMajor };
 
 using cudaStream_t = struct SimulatedStream*;
-using cudaGraph_t = struct SimulatedGraph*;
-using cudaGraphExec_t = SimulatedGraph*;
-using cudaMemPool_t = void*;
+using cudaMemPool_t = int;
 inline constexpr cudaStream_t cudaStreamLegacy = nullptr;
 
 struct dim3 {
   unsigned x;
   constexpr dim3(unsigned count = 0) : x(count) {}
-};
-struct cudaLaunchConfig_t {
-  dim3 gridDim, blockDim;
-  cudaStream_t stream;
 };
 struct cudaMemPoolProps {
   int allocType;
@@ -57,46 +61,65 @@ cudaError_t cudaGetLastError();
 const char* cudaGetErrorString(cudaError_t);
 cudaError_t cudaGetDeviceCount(int*);
 cudaError_t cudaGetDevice(int*);
+cudaError_t cudaSetDevice(int);
+cudaError_t cudaDeviceGetAttribute(int*, int, int);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t*, unsigned);
-cudaError_t cudaStreamDestroy(cudaStream_t);
 cudaError_t cudaStreamSynchronize(cudaStream_t);
 cudaError_t cudaMemPoolCreate(cudaMemPool_t*, const cudaMemPoolProps*);
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void*);
 cudaError_t cudaMalloc(void**, std::size_t);
-cudaError_t cudaMallocManaged(void**, std::size_t);
 cudaError_t cudaMallocFromPoolAsync(void**, std::size_t, cudaMemPool_t, cudaStream_t);
 cudaError_t cudaFree(void*);
 cudaError_t cudaFreeAsync(void*, cudaStream_t);
 cudaError_t cudaMemcpyAsync(void*, const void*, std::size_t, int, cudaStream_t);
 cudaError_t cudaMemsetAsync(void*, int, std::size_t, cudaStream_t);
-cudaError_t cudaStreamBeginCapture(cudaStream_t, int);
-cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t*);
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t*, cudaGraph_t, unsigned long long);
-cudaError_t cudaGraphLaunch(cudaGraphExec_t, cudaStream_t);
-cudaError_t cudaGraphDestroy(cudaGraph_t);
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t);
 
 namespace simulated {
 
-cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
+inline constexpr int kMultiprocessors = 3;
+
+struct Counts {
+  std::int64_t launches[2];  // on each GPU, cuBLAS's included
+  std::int64_t uploaded_bytes, downloaded_bytes, waits;
+  std::int64_t cublas_handles, bfloat16_products;
+};
+void count(std::int64_t Counts::* what, std::int64_t amount = 1);
+
+enum Meeting { of_warp, of_block, of_grid, at_end };
+
+// Counts as a launch.
+cudaError_t launch(cudaStream_t stream, std::function<void()> work);
+// Of the current GPU.
 bool is_device_memory(const void* address);
-void run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
+void run_grid(dim3 grid, const std::function<void()>& thread);
+void meet(Meeting meeting);
 // Every thread of the warp offers a value, and gets that of the thread `lane ^ step`.
 double exchange(double value, int step);
 
 }  // namespace simulated
 
 // Only one kernel runs at a time.
-extern dim3 blockIdx, threadIdx;
+extern dim3 gridDim, blockIdx, threadIdx;
 
-template <class... Parameters, class... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                               Arguments... arguments) {
-  if (config->gridDim.x == 0) return cudaErrorInvalidValue;
-  return simulated::enqueue(config->stream, [=, shape = *config] {
-    simulated::run_grid(shape.gridDim, shape.blockDim, [&] { kernel(arguments...); });
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int, std::size_t) {
+  return *blocks = 1, cudaSuccess;
+}
+
+template <class Parameter>
+cudaError_t cudaLaunchCooperativeKernel(void (*kernel)(Parameter), dim3 grid, dim3 block,
+                                        void** arguments, std::size_t, cudaStream_t stream) {
+  if (grid.x == 0 || grid.x > simulated::kMultiprocessors ||
+      block.x != FASTMLP_WARP * FASTMLP_WARPS)
+    return cudaErrorInvalidValue;
+  return simulated::launch(stream, [=, argument = *static_cast<Parameter*>(*arguments)] {
+    simulated::run_grid(grid, [&] { kernel(argument); });
   });
 }
+
+using std::min;
+
+inline void __syncthreads() { simulated::meet(simulated::of_block); }
 
 template <class T>
 T __shfl_xor_sync(unsigned, T value, int step) {

@@ -1,4 +1,5 @@
-// Runs a kernel's warps one after another, with each thread of a warp as a fiber.
+// Runs a kernel's threads as fibers: a warp, and then a block, goes as far as it can before the
+// next.
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -8,87 +9,101 @@
 
 #include "cuda_runtime.h"
 
-dim3 blockIdx, threadIdx;
+dim3 gridDim, blockIdx, threadIdx;
 
 namespace {
 
-constexpr int kWarp = FASTMLP_WARP;
+using simulated::Meeting;
+
+constexpr int kWarp = FASTMLP_WARP, kWarps = FASTMLP_WARPS;
 
 struct Fiber {
   jmp_buf place;  // _longjmp switches without the system call that swapcontext makes
   std::vector<char> stack;
   double offered, received;
   int step;
-  bool waiting;
+  Meeting meeting;
 };
 
-Fiber fibers[kWarp];
+Fiber fibers[simulated::kMultiprocessors][kWarps][kWarp];
 jmp_buf scheduler;
 const std::function<void()>* body;
-int current;
-
-void yield(bool waiting) {
-  fibers[current].waiting = waiting;
-  if (_setjmp(fibers[current].place) == 0) _longjmp(scheduler, 1);
-}
+Fiber* current;
 
 void fiber_main() {
   while (true) {
-    yield(false);
+    simulated::meet(simulated::at_end);
     (*body)();
   }
 }
 
-void start(int lane) {
-  current = lane;
-  fibers[lane].stack.resize(256 << 10);
+void start() {
+  current->stack.resize(256 << 10);
   ucontext_t context;
   getcontext(&context);
-  context.uc_stack.ss_sp = fibers[lane].stack.data();
-  context.uc_stack.ss_size = fibers[lane].stack.size();
+  context.uc_stack.ss_sp = current->stack.data();
+  context.uc_stack.ss_size = current->stack.size();
   makecontext(&context, fiber_main, 0);
   if (_setjmp(scheduler) == 0) setcontext(&context);
 }
 
-__attribute__((noinline)) void resume(int lane) {
-  current = lane;
-  if (_setjmp(scheduler) == 0) _longjmp(fibers[lane].place, 1);
+__attribute__((noinline)) Meeting resume(Fiber& fiber) {
+  current = &fiber;
+  if (fiber.stack.empty()) start();
+  if (_setjmp(scheduler) == 0) _longjmp(current->place, 1);
+  return current->meeting;
 }
 
-// The lanes go last to first, so that relying on an order without a barrier shows.
-void run_warp(unsigned first_thread) {
-  while (true) {
-    int waiting = 0;
-    for (int lane = kWarp - 1; lane >= 0; --lane) {
-      threadIdx.x = first_thread + lane;
-      resume(lane);
-      waiting += fibers[lane].waiting;
-    }
-    if (waiting == 0) return;
-    if (waiting < kWarp) {
-      std::fputs("simulated GPU: only part of a warp reached a shuffle\n", stderr);
+// Runs the members, last to first so that relying on an order shows, until they all have come to a
+// meeting of more than themselves. `met` follows each of their own.
+template <class Run, class Met>
+Meeting run_together(int members, Meeting own, Run run, Met met) {
+  for (;; met()) {
+    const Meeting meeting = run(members - 1);
+    for (int i = members - 2; i >= 0; --i) {
+      if (run(i) == meeting) continue;
+      std::fputs("simulated GPU: threads have come to different barriers\n", stderr);
       std::abort();
     }
-    for (int lane = 0; lane < kWarp; ++lane)
-      fibers[lane].received = fibers[lane ^ fibers[lane].step].offered;
+    if (meeting != own) return meeting;
   }
+}
+
+Meeting run_warp(int block, int warp) {
+  Fiber* lanes = fibers[block][warp];
+  return run_together(
+      kWarp, simulated::of_warp,
+      [&](int lane) {
+        blockIdx.x = block;
+        threadIdx.x = warp * kWarp + lane;
+        return resume(lanes[lane]);
+      },
+      [&] {
+        for (int i = 0; i < kWarp; ++i) lanes[i].received = lanes[i ^ lanes[i].step].offered;
+      });
+}
+
+Meeting run_block(int block) {
+  return run_together(
+      kWarps, simulated::of_block, [&](int warp) { return run_warp(block, warp); }, [] {});
 }
 
 }  // namespace
 
-void simulated::run_grid(dim3 grid, dim3 block, const std::function<void()>& thread) {
-  for (int lane = 0; lane < kWarp; ++lane) {
-    if (fibers[lane].stack.empty()) start(lane);
-  }
+void simulated::run_grid(dim3 grid, const std::function<void()>& thread) {
   body = &thread;
-  for (blockIdx.x = grid.x; blockIdx.x-- > 0;) {
-    for (unsigned first = 0; first < block.x; first += kWarp) run_warp(first);
-  }
+  gridDim = grid;
+  run_together(static_cast<int>(grid.x), of_grid, run_block, [] {});
+}
+
+void simulated::meet(Meeting meeting) {
+  current->meeting = meeting;
+  if (_setjmp(current->place) == 0) _longjmp(scheduler, 1);
 }
 
 double simulated::exchange(double value, int step) {
-  fibers[current].offered = value;
-  fibers[current].step = step;
-  yield(true);
-  return fibers[current].received;
+  current->offered = value;
+  current->step = step;
+  meet(of_warp);
+  return current->received;
 }

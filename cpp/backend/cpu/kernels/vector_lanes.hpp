@@ -100,6 +100,7 @@ template <class T>
 struct VectorLanes {
   using Value = Vector<T>;
   static constexpr Index kWidth = kLanes<T>;
+  static constexpr bool kGathers = false;
 
   template <class F>
   FASTMLP_INLINE void along(Index row, Range cols, F fn) const {
@@ -176,6 +177,17 @@ struct VectorLanes {
     local();
   }
 
+  template <class Cell, Index Count, class F>
+  FASTMLP_INLINE void with_scratch(F fn) const {
+    Cell cells[Count];
+    fn(cells);
+  }
+
+  template <class F>
+  FASTMLP_INLINE void share(Range indices, F fn) const {
+    for (Index i = indices.begin; i < indices.end; ++i) fn(i);
+  }
+
   FASTMLP_INLINE T sum(Value v) const { return reduce_add(v); }
   FASTMLP_INLINE T max(Value v) const { return reduce_max(v); }
   template <std::floating_point Number>
@@ -185,6 +197,10 @@ struct VectorLanes {
 
   FASTMLP_INLINE bool leads() const { return true; }
   FASTMLP_INLINE void wait() const {}
+
+  FASTMLP_INLINE void clear(T* cells, Index count) const {
+    __builtin_memset(cells, 0, static_cast<std::size_t>(count) * sizeof(T));
+  }
 
   FASTMLP_INLINE void clear_padding(Matrix<T> m, Index row) const {
     const Index whole = m.cols / kWidth * kWidth;

@@ -56,7 +56,7 @@ dropout : float, default=0.0
     The fraction of hidden units that each training step leaves out.
 stopping_metric : str or callable, default="loss"
     What early stopping watches: "loss", "score" (accuracy or R²), a scorer or a scorer's name.
-device : {"cpu", "cuda"}, default="cpu"
+device : {"cpu", "cuda", "cuda:N"}, default="cpu"
     Where the network lives and runs.
 precision : {"float32", "bfloat16"}, optional
     That of the factors of matrix products. Either makes the parameters float32. By default, all is

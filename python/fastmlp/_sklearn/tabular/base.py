@@ -15,6 +15,7 @@ from fastmlp._base.arguments import flag, integer, number
 from fastmlp._base.pickling import PickledByPublicName
 from fastmlp._base.types import Floats, Indices, Numbers, TableLike
 from fastmlp._data.frames import column_names, known_order
+from fastmlp._engine.engine import gpu_number
 from fastmlp._io.files import write
 from fastmlp._io.state import FORMAT_VERSION, State, check_version
 from fastmlp._sklearn.fitting import (
@@ -100,6 +101,7 @@ class BaseTabular(Explaining, TabularExporting, PickledByPublicName, BaseEstimat
             math.inf if self.time_limit is None else number("time_limit", self.time_limit, above=0)
         )
         compact = flag("compact", self.compact)
+        gpu_number(self.device)  # here, since new threads start on the first GPU
         validates = has_validation_rows(X_val, y_val, sample_weight_val)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with OneFitAtATime(self), keeps_state_on_error(self):

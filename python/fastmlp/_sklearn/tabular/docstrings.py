@@ -14,7 +14,7 @@ categorical_features : list of str, list of int or array-like of bool, optional
     Columns to take as categories: their names, their positions or a mask.
 random_state : int or RandomState, optional
     Makes the fit repeatable on any thread count, unless the time limit cuts in.
-device : {"cpu", "cuda"}, default="cpu"
+device : {"cpu", "cuda", "cuda:N"}, default="cpu"
     Where the networks train and run.
 verbose : bool, optional
     Shows a progress bar. By default it shows on a terminal after two seconds."""

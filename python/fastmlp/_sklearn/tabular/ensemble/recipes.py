@@ -85,8 +85,8 @@ class Recipe:
 
     def engine(self, basis: Basis, outputs: int, head: str, device: str, seed: int) -> Engine:
         architecture = Architecture(len(basis.sizes), self.layers(basis, outputs, head))
-        precision = "bfloat16" if device == "cpu" else None  # its rounding is lost in the noise
-        engine = Engine(architecture, "float32", device, seed, precision).initialise()
+        # The rounding is lost in the noise.
+        engine = Engine(architecture, "float32", device, seed, "bfloat16").initialise()
         gains, scales = np.ones(SILENT + 1), np.zeros(SILENT + 1)
         gains[[SCALE, BIN, SILENT]] = self.scale_gain, self.bin_gain, 0
         scales[[VALUE, CATEGORY]] = self.curve_start, self.curve_start / 2
