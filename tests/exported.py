@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import fastmlp as fm
@@ -21,7 +20,7 @@ def session_of(model):
     proto = model if isinstance(model, onnx.ModelProto) else onnx.load(model)
     onnx.checker.check_model(proto, full_check=True)
     assert {node.domain for node in proto.graph.node} <= {"", "ai.onnx.ml"}
-    return onnxruntime.InferenceSession(proto.SerializeToString())
+    return pytest.importorskip("onnxruntime").InferenceSession(proto.SerializeToString())
 
 
 def in_onnx(model, feeds):

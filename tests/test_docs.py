@@ -32,6 +32,8 @@ def code_in(page):
 )
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "import onnxruntime" in code_in(page):
+        pytest.importorskip("onnxruntime")
     assert run_python(code_in(page) + "\nprint('end')", MPLBACKEND="agg").stdout.endswith("end\n")
 
 

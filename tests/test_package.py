@@ -138,6 +138,8 @@ def test_a_docstrings_example(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if name.endswith("_torch"):
         pytest.importorskip("torch")
+    if name.endswith("to_onnx"):
+        pytest.importorskip("onnxruntime")
     text, names = inspect.getdoc(PUBLIC[name]), {"np": np, "fm": fm}
     example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

@@ -19,7 +19,7 @@ class BoostedBag:
     def __init__(self, classifies: bool, seed: int) -> None:
         self.classifies, self.seed = classifies, seed
 
-    def fit(self, X: pd.DataFrame, y: Any) -> "BoostedBag":
+    def fit(self, X: pd.DataFrame, y: Any) -> BoostedBag:
         if self.classifies:
             self.classes_, y = np.unique(y, return_inverse=True)
         folds = (StratifiedKFold if self.classifies else KFold)(5, shuffle=True, random_state=0)

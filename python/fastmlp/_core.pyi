@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, type_check_only
+from typing import Any, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +8,9 @@ from fastmlp._base.types import Floats, Inputs, Numbers
 
 ACTIVATIONS: tuple[str, ...]
 LEAST_ROUNDED_SIDE: int
-_Counts: TypeAlias = tuple[str, int, int, list[int], bool]
-_Place: TypeAlias = tuple[int, float, float, float, bool]
-_Listener: TypeAlias = Callable[[], None] | None
+type _Counts = tuple[str, int, int, list[int], bool]
+type _Place = tuple[int, float, float, float, bool]
+type _Listener = Callable[[], None] | None
 
 class Diverged(ArithmeticError): ...
 
@@ -65,8 +65,8 @@ class TrainingOptions:
 class Term: ...
 class LevenbergMarquardt: ...
 
-_Entries: TypeAlias = Sequence[tuple[int, Sequence[int]]]
-_Partials: TypeAlias = Sequence[tuple[int, int]]
+type _Entries = Sequence[tuple[int, Sequence[int]]]
+type _Partials = Sequence[tuple[int, int]]
 
 def misfits(
     points: Numbers,

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastmlp._base.arguments import number, settle
 from fastmlp._base.types import Floats, TableLike
 
-ResidualFunction: TypeAlias = Callable[[Floats, Floats, Floats, Floats], Any]
+type ResidualFunction = Callable[[Floats, Floats, Floats, Floats], Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,7 @@ class History:
             parts.append(f"best_epoch {self.best_epoch}")
         return f"<History of {', '.join(filter(None, [*parts, self.stop_reason]))}>"
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
+    def plot(self, axes: Axes | None = None) -> Axes:
         """Draw the losses against the epoch, and mark the one whose weights were kept.
 
         Early stopping's metric, if it had one, gets a scale of its own on the right.
@@ -92,6 +92,6 @@ class History:
         return axes
 
 
-def _draw_curve(axes: "Axes", values: list[float], **style: Any) -> "Line2D":
+def _draw_curve(axes: Axes, values: list[float], **style: Any) -> Line2D:
     marker = "." * (len(values) < 30)
     return axes.plot(range(1, len(values) + 1), values, marker=marker, **style)[0]

@@ -1,7 +1,5 @@
 """Layers: frozen descriptions. The network that they are given to owns the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple

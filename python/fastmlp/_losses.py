@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -260,7 +260,7 @@ class UnsavedLoss(Loss):
     name = "custom"
 
 
-LossLike: TypeAlias = Loss | str | Callable[..., tuple[float, Any]] | None
+type LossLike = Loss | str | Callable[..., tuple[float, Any]] | None
 
 _ALL = (
     SquaredError(),

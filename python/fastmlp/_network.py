@@ -298,7 +298,7 @@ class Network(NetworkExchange, PickledByPublicName):
         """
         return summarise(self._engine)
 
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
+    def plot(self, axes: Axes | None = None) -> Axes:
         """Draw a diagram of the network, with a key.
 
         The input, dense layers and embeddings are columns of up to ten units. Other layers are
@@ -371,7 +371,7 @@ class Network(NetworkExchange, PickledByPublicName):
         X, one_row = as_inputs(self._engine, X)
         taps = [(tap, n.outputs) for n in self._engine.architecture.top for tap in (n.z, n.a)]
         values = [delivered(v, one_row) for v in inference.tap_values(self._engine, X, taps)]
-        return list(map(LayerTrace, values[::2], values[1::2]))
+        return list(map(LayerTrace, values[::2], values[1::2], strict=True))
 
     def features(self, X: TableLike, layer: int | None = None) -> Floats:
         """Compute what one layer gives.
@@ -681,7 +681,7 @@ class Network(NetworkExchange, PickledByPublicName):
         with Trainer(self._engine) as trainer:
             trainer.reset_optimizer()
 
-    def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> "Diagnosis":
+    def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> Diagnosis:
         """Measure each dense layer on up to 4,096 rows, and name what would hamper training.
 
         Before the first fit with `standardize=True`, it measures with the scales of these rows.
@@ -729,7 +729,7 @@ class Network(NetworkExchange, PickledByPublicName):
         vars(twin).update(self._own_attributes())
         return twin
 
-    def __getitem__(self, layers: slice) -> "Network":
+    def __getitem__(self, layers: slice) -> Network:
         """Copy a run of `layers` with their weights, such as an encoder or a decoder.
 
         Parameters

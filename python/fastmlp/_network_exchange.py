@@ -20,7 +20,7 @@ class NetworkExchange(Exporting):
         network._engine = engine
         return network
 
-    def _for_export(self) -> "LoweredModel":
+    def _for_export(self) -> LoweredModel:
         from fastmlp._io.graph.model import describe_network
 
         return describe_network(self._engine)

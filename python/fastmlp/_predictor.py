@@ -161,7 +161,7 @@ class Predictor(Exporting, PickledByPublicName):
         """
         write(path, packed_as_state(self._model))
 
-    def _for_export(self) -> "LoweredModel":
+    def _for_export(self) -> LoweredModel:
         from fastmlp._io.graph.model import describe_network
 
         return describe_network(self._model.engine, self._model.quantised)

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from fastmlp._base.arguments import choice
-
-T = TypeVar("T")
 
 
 def describe(settings: object, types: Mapping[str, Any]) -> dict[str, Any]:
@@ -16,6 +14,6 @@ def describe(settings: object, types: Mapping[str, Any]) -> dict[str, Any]:
     return {"type": names[kind]} | {f.name: getattr(settings, f.name) for f in fields(kind)}
 
 
-def rebuild(what: str, description: Mapping[str, Any], types: Mapping[str, type[T]]) -> T:
+def rebuild[T](what: str, description: Mapping[str, Any], types: Mapping[str, type[T]]) -> T:
     arguments = dict(description)
     return types[choice(f"{what}'s type", arguments.pop("type"), types)](**arguments)

@@ -1,7 +1,5 @@
 """Ways to draw a dense layer's first weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

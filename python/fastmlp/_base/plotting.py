@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def subplots(*grid: int, **options: Any) -> tuple["Figure", Any]:
+def subplots(*grid: int, **options: Any) -> tuple[Figure, Any]:
     with needs_extra("plot", "plotting"):
         from matplotlib import pyplot
     return pyplot.subplots(*grid, layout="constrained", **options)

@@ -1,16 +1,16 @@
 """Type aliases."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Numbers: TypeAlias = NDArray[Any]
-Indices: TypeAlias = NDArray[np.int64]
+type Floats = NDArray[np.floating[Any]]
+type Numbers = NDArray[Any]
+type Indices = NDArray[np.int64]
 
 # What callers may pass for a table: an array, nested lists, a data frame or a sparse matrix.
-TableLike: TypeAlias = Any
+type TableLike = Any
 
 
 class SparseRows(NamedTuple):
@@ -25,7 +25,7 @@ class SparseRows(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.starts) - 1, self.width
 
-    def take(self, rows: Indices) -> "SparseRows":
+    def take(self, rows: Indices) -> SparseRows:
         lengths = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(lengths)])
         entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
@@ -36,10 +36,10 @@ class SparseRows(NamedTuple):
         cells[np.repeat(np.arange(len(cells)), np.diff(self.starts)), self.columns] = self.values
         return cells
 
-    def copy(self) -> "SparseRows":
+    def copy(self) -> SparseRows:
         return SparseRows(self.values.copy(), self.columns.copy(), self.starts.copy(), self.width)
 
 
-Inputs: TypeAlias = Numbers | SparseRows
+type Inputs = Numbers | SparseRows
 # The labels of a data frame's columns.
-Names: TypeAlias = tuple[str | int, ...]
+type Names = tuple[str | int, ...]

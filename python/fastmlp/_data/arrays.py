@@ -80,11 +80,11 @@ def _to_floats(name: str, array: Numbers) -> Floats:
     try:
         with np.errstate(over="ignore"):
             return array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         for index, cell in np.ndenumerate(array):
             try:
                 float(cell)
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 message = f"{name} must hold real numbers, got {cell!r:.60} at {place(index)}"
                 raise ValueError(message) from None
         raise

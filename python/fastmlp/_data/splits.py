@@ -1,7 +1,5 @@
 """Holding rows out. Every split deals the rows from one stratified order."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -38,7 +38,7 @@ class _Moments:
         block.deviation = size * np.sqrt((shares * (offsets - mean) ** 2).sum(axis=0))
         self.merge(block)
 
-    def merge(self, other: "_Moments") -> None:
+    def merge(self, other: _Moments) -> None:
         if not other.weight:
             return
         self.weight += other.weight

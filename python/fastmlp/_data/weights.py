@@ -1,7 +1,6 @@
 """Weights of rows and of classes."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fastmlp._base.types import Floats, Indices, Numbers
 from fastmlp._data.dataset import class_numbers_of
 from fastmlp._engine.subset import Subset
 
-ClassWeight: TypeAlias = Mapping[int, float] | str | None
+type ClassWeight = Mapping[int, float] | str | None
 
 
 def class_weight_table(class_weight: ClassWeight, counts: Indices) -> Floats:

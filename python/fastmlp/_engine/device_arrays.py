@@ -22,7 +22,7 @@ def is_on_gpu(value: object) -> bool:
         return False
     try:
         return bool(locate(value)[0] == _CUDA)
-    except (TypeError, BufferError):  # DLPack cannot describe it, as with Arrow's nulls or shards
+    except TypeError, BufferError:  # DLPack cannot describe it, as with Arrow's nulls or shards
         return False
 
 
@@ -48,7 +48,7 @@ class DeviceArray:
         self.itemsize = layout.itemsize
 
     @classmethod
-    def borrow(cls, name: str, array: Any) -> "DeviceArray":
+    def borrow(cls, name: str, array: Any) -> DeviceArray:
         if isinstance(array, cls):
             return array
         gpu = int(array.__dlpack_device__()[1])
@@ -71,7 +71,7 @@ class DeviceArray:
         library = next((home for home in homes if hasattr(home, "from_dlpack")), None)
         return cls(layout, library, gpu)
 
-    def sibling(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "DeviceArray":
+    def sibling(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         """A new array, which is exported to the same library."""
         return DeviceArray(_core.gpu_array(shape, dtype, self.gpu), self._library, self.gpu)
 
@@ -89,7 +89,7 @@ class DeviceArray:
     def __len__(self) -> int:
         return len(self.layout)
 
-    def reshape(self, *shape: Any) -> "DeviceArray":
+    def reshape(self, *shape: Any) -> DeviceArray:
         if self.ndim > 2 and not self.layout.flags.c_contiguous:
             raise ValueError(f"an array on a GPU may have two dimensions, got shape {self.shape}")
         return DeviceArray(self.layout.reshape(*shape), self._library, self.gpu)

@@ -191,7 +191,7 @@ class Engine:
             start += size
         return tensors
 
-    def part(self, layers: range) -> "Engine":
+    def part(self, layers: range) -> Engine:
         """A copy of a run of the layers with their parameters, and with no optimizer state."""
         whole, snapshot = self.architecture, self.snapshot(with_optimizer=False)
         architecture = Architecture(

@@ -1,15 +1,13 @@
 """The one place where the core's errors become messages."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastmlp import _core
 from fastmlp._base.arguments import place
 from fastmlp._base.types import Inputs, SparseRows
-
-T = TypeVar("T")
 
 
 class DivergenceError(ValueError):
@@ -45,7 +43,7 @@ class Arrays(Protocol):
         """`array` is 0 for the inputs, 1 for the targets or vectors, and 2 for the weights."""
 
 
-def call_core(arrays: Arrays, function: Callable[..., T], *arguments: Any) -> T:
+def call_core[T](arrays: Arrays, function: Callable[..., T], *arguments: Any) -> T:
     """Every call that reads a caller's cells, or trains, goes through here."""
     try:
         return function(*arguments)

@@ -1,7 +1,7 @@
 """All that an engine holds, as plain values: what copies, files and MPI's ranks pass on."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fastmlp._engine.architecture import Architecture
 from fastmlp._losses import Loss
 from fastmlp._optimizers import Optimizer
 
-Tensors: TypeAlias = dict[str, Floats]  # by keys such as "layers.0.weight"
+type Tensors = dict[str, Floats]  # by keys such as "layers.0.weight"
 
 
 class OptimizerCounts(NamedTuple):

@@ -36,7 +36,7 @@ class Objective(NamedTuple):
     output_scales: tuple[float, ...] = ()
     reports_balanced: bool = False
 
-    def standardized(self, engine: Engine) -> "Objective":
+    def standardized(self, engine: Engine) -> Objective:
         node = engine.architecture.output_scaler
         if not (node and self.loss.degree):
             return self
@@ -65,7 +65,7 @@ class Dataset:
     X: Inputs
     y: Numbers  # (rows, columns)
     label: str = ""  # where they came from, for errors: "validation "
-    staged: "_core.Dataset | None" = None
+    staged: _core.Dataset | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -79,7 +79,7 @@ class Subset:
     indices: Indices | None = None  # None for all rows
     is_checked: bool = False
     derivatives: DerivativeTerms | None = None  # a gradient includes them, and `mean_loss` does not
-    _native: "_core.Subset | None" = None
+    _native: _core.Subset | None = None
     _inputs: Inputs | None = None
 
     @property
@@ -94,14 +94,14 @@ class Subset:
     def has_labels(self) -> bool:
         return isinstance(self.objective.loss, CrossEntropy) and self.dataset.y.shape[1] == 1
 
-    def but(self, **changes: Any) -> "Subset":
+    def but(self, **changes: Any) -> Subset:
         return replace(self, _native=None, _inputs=None, **changes)
 
-    def standardized(self) -> "Subset":
+    def standardized(self) -> Subset:
         objective = self.objective.standardized(self.engine)
         return self if objective is self.objective else self.but(objective=objective)
 
-    def only(self, positions: Indices) -> "Subset":
+    def only(self, positions: Indices) -> Subset:
         """The rows at these positions among its own."""
         return self.but(indices=positions if self.indices is None else self.indices[positions])
 
@@ -127,7 +127,7 @@ class Subset:
 
     # In the core.
 
-    def native(self) -> "_core.Subset":
+    def native(self) -> _core.Subset:
         if self._native is None:
             engine, dataset = self.engine.native, self.dataset
             if self.indices is not None and not len(self.indices):  # the core takes none for all
@@ -157,7 +157,7 @@ class Subset:
     def value_misfits(self) -> Misfits:
         return value_misfits(self.dataset.y, self.objective.output_scales, self.objective.scale)
 
-    def native_terms(self, with_values: bool = False) -> tuple["_core.Term", ...]:
+    def native_terms(self, with_values: bool = False) -> tuple[_core.Term, ...]:
         engine, objective, X = self.engine, self.objective, self.dataset.X
         slopes, equations = self.derivatives or (None, [])
         terms = [equation_term(equation, objective.unit) for equation in equations]
@@ -182,7 +182,7 @@ class Subset:
         repeated = np.broadcast_to(y[:, :, None], (*y.shape, repeats))
         return repeated.reshape(len(y), y.shape[1] * repeats)
 
-    def _core_objective(self) -> "_core.Objective":
+    def _core_objective(self) -> _core.Objective:
         known, key = self.engine.objectives, (self.objective, self.dataset.y.shape[1])
         if (objective := known.get(key)) is not None:
             return objective

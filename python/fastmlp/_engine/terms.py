@@ -61,7 +61,7 @@ def slope_misfits(engine: Engine, slopes: Slopes, weight: float) -> Misfits:
     return Misfits(targets, known, entries, np.sqrt(weight / len(factors)) * factors[known])
 
 
-def misfits_term(X: Numbers, weights: Numbers | None, *parts: Misfits) -> "_core.Term":
+def misfits_term(X: Numbers, weights: Numbers | None, *parts: Misfits) -> _core.Term:
     """All of the parts take one pass."""
     entries, columns, start = [], [], 0
     for part in parts:
@@ -75,7 +75,7 @@ def _core_entries(entries: Iterable[Entry]) -> list[tuple[int, list[int]]]:
     return [(output, sorted(inputs)) for output, *inputs in entries]
 
 
-def equation_term(equation: PointResiduals, unit: float) -> "_core.Term":
+def equation_term(equation: PointResiduals, unit: float) -> _core.Term:
     """For a loss that the core counts in `unit`s."""
     points, residual, weight = equation
     entries = _core_entries(residual.entries)

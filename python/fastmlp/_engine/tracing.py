@@ -7,14 +7,14 @@ computed on the spot, and the rest is recorded.
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmlp._base.types import Floats
 
-Entry: TypeAlias = tuple[int, ...]  # an output, and the inputs that it is differentiated by
-Instruction: TypeAlias = tuple[str, int, int, float]  # a NumPy function, two registers, a number
+type Entry = tuple[int, ...]  # an output, and the inputs that it is differentiated by
+type Instruction = tuple[str, int, int, float]  # a NumPy function, two registers, a number
 
 _FUNCTIONS = ("sqrt", "exp", "log", "sin", "cos", "tanh")  # that the core has
 _MOST_MULTIPLIED_POWER = 8
@@ -28,8 +28,8 @@ class Code(NamedTuple):
     results: list[int]  # the registers of the residuals, and then of the partials
 
 
-def _operator(function: Callable[..., "Symbol"], swapped: bool = False) -> Callable[..., Any]:
-    def apply(self: "Symbol", other: object) -> Any:
+def _operator(function: Callable[..., Symbol], swapped: bool = False) -> Callable[..., Any]:
+    def apply(self: Symbol, other: object) -> Any:
         if not isinstance(other, Symbol | Real):
             return NotImplemented
         other = as_symbol(other)
@@ -38,31 +38,31 @@ def _operator(function: Callable[..., "Symbol"], swapped: bool = False) -> Calla
     return apply
 
 
-def _record(operation: str, *arguments: "Symbol") -> "Symbol":
+def _record(operation: str, *arguments: Symbol) -> Symbol:
     value = getattr(np, operation)(*(argument.value for argument in arguments))
     reads = frozenset[Entry]().union(*(argument.reads for argument in arguments))
     return Symbol(value, reads, operation, arguments) if reads else Symbol(value)
 
 
-def _add(a: "Symbol", b: "Symbol") -> "Symbol":
+def _add(a: Symbol, b: Symbol) -> Symbol:
     return b if a.equals(0) else a if b.equals(0) else _record("add", a, b)
 
 
-def _subtract(a: "Symbol", b: "Symbol") -> "Symbol":
+def _subtract(a: Symbol, b: Symbol) -> Symbol:
     return a if b.equals(0) else _record("subtract", a, b)
 
 
-def _multiply(a: "Symbol", b: "Symbol") -> "Symbol":
+def _multiply(a: Symbol, b: Symbol) -> Symbol:
     if a.equals(0) or b.equals(1):
         return a
     return b if b.equals(0) or a.equals(1) else _record("multiply", a, b)
 
 
-def _divide(a: "Symbol", b: "Symbol") -> "Symbol":
+def _divide(a: Symbol, b: Symbol) -> Symbol:
     return a if a.equals(0) else _record("divide", a, b)
 
 
-def _power(a: "Symbol", b: "Symbol") -> "Symbol":
+def _power(a: Symbol, b: Symbol) -> Symbol:
     if b.reads:
         return _record("exp", _multiply(b, _record("log", a)))
     if b.equals(0):
@@ -80,7 +80,7 @@ class Symbol:
         value: Any,
         reads: frozenset[Entry] = frozenset(),
         operation: str = "entry",
-        arguments: tuple["Symbol", ...] = (),
+        arguments: tuple[Symbol, ...] = (),
     ) -> None:
         self.value, self.reads, self.operation, self.arguments = value, reads, operation, arguments
 
@@ -93,16 +93,16 @@ class Symbol:
     __truediv__, __rtruediv__ = _operator(_divide), _operator(_divide, swapped=True)
     __pow__, __rpow__ = _operator(_power), _operator(_power, swapped=True)
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return _subtract(Symbol(0.0), self)
 
-    def __abs__(self) -> "Symbol":
+    def __abs__(self) -> Symbol:
         return _multiply(self, _record("sign", self))
 
     def __bool__(self) -> bool:
         raise TypeError("a column has no one truth value")
 
-    def conjugate(self) -> "Symbol":
+    def conjugate(self) -> Symbol:
         return self
 
     def __getattr__(self, name: str) -> Any:

@@ -81,7 +81,7 @@ class Trainer:
         """Of the chunk or epoch that is being trained on."""
         return self.engine.native.rows_done
 
-    def _options(self, settings: StepSettings) -> "_core.TrainingOptions":
+    def _options(self, settings: StepSettings) -> _core.TrainingOptions:
         engine = self.engine
         if (known := engine.training_options) and (known[0] is settings or known[0] == settings):
             return known[1]

@@ -57,7 +57,7 @@ class _Line(NamedTuple):
     thickness: float = 1.0
 
 
-def plot_network(engine: Engine, axes: "Axes | None") -> "Axes":
+def plot_network(engine: Engine, axes: Axes | None) -> Axes:
     stages = _stages(engine.architecture)
     skips = list(_skips(stages))
     lines = [line for pair in pairwise(stages) for line in _connections(engine, *pair)]
@@ -145,7 +145,7 @@ def _box_reach(stage: _Stage) -> float:
     return max(len(stage.heights) / 2, 2.0 if stage.is_box else 1.0)
 
 
-def _draw_box(axes: "Axes", stage: _Stage) -> None:
+def _draw_box(axes: Axes, stage: _Stage) -> None:
     assert stage.node is not None
     reach, layer = _box_reach(stage), stage.node.layer
     axes.bar(stage.x, 2 * reach, _BOX_WIDTH, -reach, color="whitesmoke", edgecolor="gray", zorder=2)
@@ -154,7 +154,7 @@ def _draw_box(axes: "Axes", stage: _Stage) -> None:
     axes.text(stage.x, 0, name, rotation=90, ha="center", va="center", size=size)
 
 
-def _draw_units(axes: "Axes", stage: _Stage, label_at: float) -> None:
+def _draw_units(axes: Axes, stage: _Stage, label_at: float) -> None:
     node, heights = stage.node, stage.heights
     name = "input"
     if node:
@@ -165,7 +165,7 @@ def _draw_units(axes: "Axes", stage: _Stage, label_at: float) -> None:
         axes.text(*stage.point(len(heights), 0), "⋮", ha="center", va="center")
 
 
-def _draw_lines(axes: "Axes", lines: list[_Line]) -> None:
+def _draw_lines(axes: Axes, lines: list[_Line]) -> None:
     """With a key to the kinds that occur."""
     from matplotlib.collections import LineCollection
     from matplotlib.lines import Line2D

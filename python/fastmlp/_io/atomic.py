@@ -67,7 +67,7 @@ def _drafts_folder(parent: Path) -> Iterator[Path]:
                 continue
         try:
             lock = _lock(folder / "lock")
-        except (BlockingIOError, FileNotFoundError):  # another save has it, or has just removed it
+        except BlockingIOError, FileNotFoundError:  # another save has it, or has just removed it
             continue
         if lock is None:  # the file system has no locks, so no folder can be seen to be abandoned
             shutil.rmtree(folder, ignore_errors=True)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Exporting:
-    def _for_export(self) -> "LoweredModel":
+    def _for_export(self) -> LoweredModel:
         raise NotImplementedError
 
     def to_onnx(self, path: PathLike) -> None:

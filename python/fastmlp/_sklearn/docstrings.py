@@ -2,12 +2,9 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T", bound=type)
 
 
-def common_docs(parameters: str, attributes: str) -> Callable[[T], T]:
+def common_docs[T: type](parameters: str, attributes: str) -> Callable[[T], T]:
     def fill(estimator: T) -> T:
         if text := estimator.__doc__:
             text = inspect.cleandoc(text).replace("{common parameters}", parameters)

@@ -8,7 +8,7 @@ from fastmlp._base.types import TableLike
 
 # By the estimator's id. It is kept here because an estimator's own attributes are cloned, pickled
 # and checked by scikit-learn.
-_FITS: dict[int, "OneFitAtATime"] = {}
+_FITS: dict[int, OneFitAtATime] = {}
 
 
 class OneFitAtATime:

@@ -33,7 +33,12 @@ class Remember(Hook):
         write(self._path, as_state(saved := engine.snapshot()))
         self._callbacks.after_epoch(fit)
         if not all(
-            map(np.array_equal, engine.tensors.values(), saved.buffers["parameters"].values())
+            map(
+                np.array_equal,
+                engine.tensors.values(),
+                saved.buffers["parameters"].values(),
+                strict=True,
+            )
         ):
             write(self._path, as_state(engine.snapshot()))
 

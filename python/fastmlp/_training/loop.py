@@ -16,25 +16,25 @@ class Hook:
     key = ""  # the name of its state, if it has any
     needs_every_epoch = True  # if no hook does, brief epochs share one call of the core
 
-    def before_epoch(self, fit: "Fit") -> None:
+    def before_epoch(self, fit: Fit) -> None:
         pass
 
-    def after_epoch(self, fit: "Fit") -> None:
+    def after_epoch(self, fit: Fit) -> None:
         pass
 
-    def finish(self, fit: "Fit") -> None:
+    def finish(self, fit: Fit) -> None:
         """However the fit ends."""
 
     def state(self) -> dict[str, Any]:
         """All that `resume` needs: None, finite numbers, text, and copies of flat buffers."""
         return {}
 
-    def resume(self, fit: "Fit", state: dict[str, Any]) -> None:
+    def resume(self, fit: Fit, state: dict[str, Any]) -> None:
         pass
 
 
 class Solver(Hook):
-    def train(self, fit: "Fit") -> list[float]:
+    def train(self, fit: Fit) -> list[float]:
         """Trains the next epoch or, if `fit.most_at_once` allows, several. Returns their losses."""
         raise NotImplementedError
 

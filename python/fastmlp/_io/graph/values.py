@@ -1,7 +1,5 @@
 """The values of a graph, and arithmetic that builds them as NumPy's would compute them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple

@@ -27,7 +27,7 @@ class Step:
     """
 
     place: str  # in the source, for messages
-    inputs: Sequence["Step"]
+    inputs: Sequence[Step]
     width: int
     part: Part | None = None
     compute: Callable[..., Floats] | None = None  # in float64, on as many rows as were traced

@@ -50,7 +50,7 @@ class _Prepared(NamedTuple):
     class_weights: Floats | None
 
 
-def has_step_solver(estimator: "BaseMLP") -> bool:
+def has_step_solver(estimator: BaseMLP) -> bool:
     if estimator._searches:
         raise AttributeError(
             f"partial_fit needs the solver 'adam' or 'sgd', got {estimator.solver!r}"

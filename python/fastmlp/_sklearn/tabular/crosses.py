@@ -29,14 +29,14 @@ class Crosses:
     keys: Indices  # of all cells, ascending
 
     @classmethod
-    def fit(cls, X: Floats, pairs: Indices) -> "Crosses":
+    def fit(cls, X: Floats, pairs: Indices) -> Crosses:
         keys = cell_keys(X, pairs)[(X.take(pairs, axis=1) > 0).all(axis=2)]
         keys, counts = np.unique(keys, return_counts=True)
         count = min(np.sum(counts >= MIN_CELL_ROWS), MAX_CATEGORIES)
         return cls(pairs, keys[np.sort(np.argsort(-counts, kind="stable")[:count])])
 
     @classmethod
-    def rebuild(cls, features: int, pairs: Numbers, keys: Numbers) -> "Crosses":
+    def rebuild(cls, features: int, pairs: Numbers, keys: Numbers) -> Crosses:
         """From a file's tensors, for a table with that many features."""
         pairs, keys = np.array(pairs, np.int64).reshape(-1, 2), np.array(keys, np.int64).ravel()
         if ((pairs < 0) | (pairs >= features)).any() or (np.diff(keys) <= 0).any():

@@ -43,7 +43,7 @@ class Encoder:
         self._numeric_positions = np.array([i for i, _ in self._used]) if is_numeric else None
 
     @classmethod
-    def fit(cls, table: RawTable, categorical: Any, rows: Any, y: Any) -> tuple["Encoder", Floats]:
+    def fit(cls, table: RawTable, categorical: Any, rows: Any, y: Any) -> tuple[Encoder, Floats]:
         """Learns from `rows` of the table, whose targets are `y`, and encodes them."""
         names = [str(name) for name in table.names or range(table.width)]
         declared, targets = chosen_columns(categorical, table), Targets(np.asarray(y))
@@ -156,7 +156,7 @@ class Encoder:
         return stored.describe(self.columns, self.features, self.named)
 
     @classmethod
-    def rebuild(cls, description: dict[str, Any]) -> "Encoder":
+    def rebuild(cls, description: dict[str, Any]) -> Encoder:
         return cls(*stored.rebuild(description))
 
 

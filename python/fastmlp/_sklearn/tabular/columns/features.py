@@ -42,7 +42,7 @@ class Feature:
         """The inverse of `way_to`."""
         return _crowded(way) if self.crowds_tails else way
 
-    def encoder(self) -> "core.NumberColumn | None":
+    def encoder(self) -> core.NumberColumn | None:
         return None if self.categories else core.NumberColumn(self.centre, self.scale, self.knots)
 
 

@@ -37,7 +37,7 @@ class RawColumn(NamedTuple):
             return str(np.datetime_as_string(cell, "auto")) + " UTC" * bool(self.zone)
         return f"{cell:.6g}" + " s" * self.is_duration if isinstance(cell, float) else str(cell)
 
-    def only(self, rows: Indices) -> "RawColumn":
+    def only(self, rows: Indices) -> RawColumn:
         if self.codes is None:
             return self._replace(values=self.values[rows])
         codes = self.codes[rows] % len(self.values)

@@ -41,7 +41,7 @@ class Ensemble(NamedTuple):
             total += _predict(network, X)
         return total
 
-    def rescale(self, factor: float, shift: Floats | float = 0.0) -> "Ensemble":
+    def rescale(self, factor: float, shift: Floats | float = 0.0) -> Ensemble:
         """In place, so that the raw output becomes `factor` times what it was, plus `shift`."""
         for network in self.networks:
             *_, weight, bias = network.tensors.values()

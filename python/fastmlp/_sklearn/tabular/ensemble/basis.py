@@ -29,14 +29,14 @@ class Basis:
         """Each feature's first row, and then the number of rows."""
         return np.cumsum([0, *(size + 3 if size > 0 else 1 - size for size in self.sizes)])
 
-    def without(self, features: Iterable[int]) -> "Basis":
+    def without(self, features: Iterable[int]) -> Basis:
         """For networks that are to take no notice of these features."""
         roles, starts = self.roles.copy(), self.starts
         for i in features:
             roles[starts[i] : starts[i + 1]] = SILENT
         return replace(self, roles=roles)
 
-    def __add__(self, other: "Basis") -> "Basis":
+    def __add__(self, other: Basis) -> Basis:
         return Basis(
             self.sizes + other.sizes,
             np.concatenate([self.roles, other.roles]),

@@ -33,11 +33,11 @@ class FitContext:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def within(self, fraction: float) -> "FitContext":
+    def within(self, fraction: float) -> FitContext:
         """For a stage that may take this fraction of the time that is left."""
         return replace(self, deadline=time.monotonic() + fraction * self.seconds_left)
 
-    def aside(self, fraction: float) -> "FitContext":
+    def aside(self, fraction: float) -> FitContext:
         """For a small stage, which shows no progress and gains nothing from more effort."""
         return replace(self.within(fraction), effort=min(self.effort, 1), verbose=False)
 

@@ -46,7 +46,7 @@ class Recipe:
     def soap(self) -> tuple[int, int] | None:
         return (None, (_SOAP_INPUTS, 0), (_SOAP_INPUTS, _SOAP_UNITS))[self.rotated_sides]
 
-    def for_table(self, rows: int, features: int) -> "Recipe":
+    def for_table(self, rows: int, features: int) -> Recipe:
         """Narrower for very many features and fewer rows, which could not use the weights."""
         is_wide = features > max(rows, _MANY_FEATURES)
         return replace(self, width=min(self.width, _NARROW_WIDTH)) if is_wide else self

@@ -58,7 +58,7 @@ class Task:
         """The change of the raw outputs that a Newton step stands for."""
         return step
 
-    def imitation(self, z: Floats, rows: Indices, lean: float) -> "Task":
+    def imitation(self, z: Floats, rows: Indices, lean: float) -> Task:
         """The task of giving the raw outputs `z`, of which the first are those of `rows`.
 
         These go the fraction `lean` of the way from there to their targets.

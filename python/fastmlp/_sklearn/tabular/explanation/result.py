@@ -53,8 +53,8 @@ class Explanation:
         *,
         output: Any = None,
         max_columns: int = 12,
-        axes: "Axes | None" = None,
-    ) -> "Axes":
+        axes: Axes | None = None,
+    ) -> Axes:
         """Draw how one prediction comes about, or each column's parts over all rows.
 
         Parameters
@@ -128,7 +128,7 @@ def _figure(value: float, sign: str = "") -> str:
     return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.3g}"
 
 
-def _draw_steps(axes: "Axes", parts: Floats, base: float) -> None:
+def _draw_steps(axes: Axes, parts: Floats, base: float) -> None:
     """The largest part is at the top, and is added last."""
     ends = base + np.cumsum(parts[::-1])[::-1]
     starts, lines = ends - parts, np.arange(len(parts))
@@ -143,7 +143,7 @@ def _draw_steps(axes: "Axes", parts: Floats, base: float) -> None:
     axes.margins(x=0.15)
 
 
-def _draw_dots(axes: "Axes", parts: Floats, levels: Floats) -> None:
+def _draw_dots(axes: Axes, parts: Floats, levels: Floats) -> None:
     from matplotlib import colormaps
 
     random, colours = np.random.default_rng(0), colormaps["coolwarm"].with_extremes(bad=_NEUTRAL)

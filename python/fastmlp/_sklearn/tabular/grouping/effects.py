@@ -23,9 +23,7 @@ class VarianceComponents(NamedTuple):
     standard_errors: float  # by which it exceeds 1
 
     @classmethod
-    def estimate(
-        cls, entities: Indices, score: Floats, information: Floats
-    ) -> "VarianceComponents":
+    def estimate(cls, entities: Indices, score: Floats, information: Floats) -> VarianceComponents:
         """By the method of moments, from the products of pairs of rows."""
         entities = by_value(entities)
 

@@ -25,7 +25,7 @@ class Hurdle:
     shifts: Floats = field(default_factory=_none)  # from the output to the other targets' centre
 
     @classmethod
-    def fit(cls, z: Floats, raw: Floats, is_zero: Numbers, weights: Floats) -> "Hurdle":
+    def fit(cls, z: Floats, raw: Floats, is_zero: Numbers, weights: Floats) -> Hurdle:
         if not is_zero.any():
             return cls()
         others = ~is_zero
@@ -59,7 +59,7 @@ class ErrorQuantiles:
     values: Floats
 
     @classmethod
-    def fit(cls, errors: Floats, weights: Floats) -> "ErrorQuantiles":
+    def fit(cls, errors: Floats, weights: Floats) -> ErrorQuantiles:
         """Each value is the mean of a run of rows, and the tails go on as exponential ones."""
         if not weights.any():
             return cls(np.array([0.0, 1.0]), np.zeros(2))

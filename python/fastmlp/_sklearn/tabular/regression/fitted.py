@@ -39,7 +39,7 @@ class FittedTargets:
     @classmethod
     def rebuild(
         cls, description: dict[str, Any], ensembles: Ensembles, features: list[Feature]
-    ) -> "FittedTargets":
+    ) -> FittedTargets:
         count, trend = len(description["centre"]), description["trend"]
         scaling = Scaling(
             choice("link", description["link"], ("identity", "log")),

@@ -35,7 +35,7 @@ class ErrorModel:
         z: Floats,
         y: Floats,
         groups: Indices,
-    ) -> "ErrorModel":
+    ) -> ErrorModel:
         """From the raw outputs `z` and the targets `y` of the held-out rows."""
         raw, weights = scaling.to_raw(y), context.task.weights[held]
         is_zero = (y == 0) & (scaling.signs != 0) & (scaling.scale != 0)

@@ -91,7 +91,7 @@ class Scaling:
     signs: Floats
 
     @classmethod
-    def fit(cls, y: Floats, loss: Loss) -> "Scaling":
+    def fit(cls, y: Floats, loss: Loss) -> Scaling:
         signs, (fractions, unit) = _signs(y), _in_unit_range(y)
         is_quantile = isinstance(loss, AbsoluteError | Quantile)
         if loss.needs_output == "exp":

@@ -61,7 +61,7 @@ def parse_date(text: str, order: str) -> datetime.datetime | None:
             tzinfos=lambda name, offset: offset,
         )
         date.utcoffset()  # raises if it is a day or more
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
     if numbers:
         # dateutil swaps day and month where the order asked for is impossible.
@@ -114,7 +114,7 @@ def has_zone(format: str) -> bool:
 def parse_in_format(text: str, format: str) -> datetime.datetime | None:
     try:
         date = datetime.datetime.strptime(text, format)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return None
     return date.replace(tzinfo=datetime.UTC) if format.endswith(_NAMES_OF_UTC) else date
 

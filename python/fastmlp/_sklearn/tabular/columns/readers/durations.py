@@ -44,7 +44,7 @@ class DurationColumn(Column):
 
             try:
                 return (pandas.Timedelta(span).value / 1e9,)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 return (UNREADABLE,)
         if _TWELVE_HOUR.fullmatch(cell.strip()):
             try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,8 @@ FEW_VALUES = 20  # up to this many distinct texts may pass for categories, whate
 MAX_STRAY_FRACTION = 0.2  # of the distinct cells, for a reading still to be the likely one
 _SAMPLE_SIZE = 100
 
-AnyColumn = TypeVar("AnyColumn", bound=Column, covariant=True)
-Candidate = TypeVar("Candidate", bound=Column)
 
-
-class Trial(NamedTuple, Generic[AnyColumn]):
+class Trial[AnyColumn: Column](NamedTuple):
     column: AnyColumn
     numbers: Floats  # (distinct cells, views)
 
@@ -55,10 +52,10 @@ class Survey:
     def has_few_values(self) -> bool:
         return len(self.sample) <= FEW_VALUES
 
-    def read(self, column: Candidate) -> Trial[Candidate]:
+    def read[Candidate: Column](self, column: Candidate) -> Trial[Candidate]:
         return Trial(column, column.parse_all(self.cells))
 
-    def best(self, candidates: Iterable[Candidate]) -> list[Trial[Candidate]]:
+    def best[Candidate: Column](self, candidates: Iterable[Candidate]) -> list[Trial[Candidate]]:
         """Those that read the most of the whole column. The sample only rules some out early."""
         strays = {c: np.isinf(c.parse_all(self.sample)[:, 0]).mean() for c in candidates}
         fewest = min(MAX_STRAY_FRACTION, *strays.values())

@@ -26,7 +26,7 @@ def as_vector(cell: Any) -> Floats | None:
         return None
     try:
         vector = np.asarray(cell, np.float64)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     return vector if vector.ndim == 1 else None
 
