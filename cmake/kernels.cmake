@@ -1,6 +1,9 @@
 find_package(xsimd 14 QUIET)
 if(NOT xsimd_FOUND)
-  wheel_folder(pythran xsimd_INCLUDE_DIRS)
+  # A copy, since pip's build environment has a new path each time, which defeats a compiler's cache.
+  wheel_folder(pythran pythran_folder)
+  set(xsimd_INCLUDE_DIRS "${CMAKE_BINARY_DIR}/include")
+  file(COPY "${pythran_folder}/xsimd" DESTINATION "${xsimd_INCLUDE_DIRS}")
 endif()
 
 set(FASTMLP_KERNEL_FLAGS "" CACHE STRING "More flags for the CPU kernels")

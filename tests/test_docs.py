@@ -22,7 +22,7 @@ TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 def code_in(page):
-    has = {"gpu": DEVICE == "cuda", "torch": find_spec("torch")}
+    has = {"gpu": DEVICE == "cuda"} | {name: find_spec(name) for name in ("torch", "skl2onnx")}
     fence = f"python(?:{'|'.join(f' {name}' for name in has if has[name])})?"
     return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.S | re.M))
 

@@ -51,7 +51,7 @@ class History:
             parts.append(f"best_epoch {self.best_epoch}")
         return f"<History of {', '.join(filter(None, [*parts, self.stop_reason]))}>"
 
-    def plot(self, axes: Axes | None = None) -> Axes:
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the losses against the epoch, and mark the one whose weights were kept.
 
         Early stopping's metric, if it had one, gets a scale of its own on the right.

@@ -298,7 +298,7 @@ class Network(NetworkExchange, PickledByPublicName):
         """
         return summarise(self._engine)
 
-    def plot(self, axes: Axes | None = None) -> Axes:
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw a diagram of the network, with a key.
 
         The input, dense layers and embeddings are columns of up to ten units. Other layers are
@@ -681,7 +681,7 @@ class Network(NetworkExchange, PickledByPublicName):
         with Trainer(self._engine) as trainer:
             trainer.reset_optimizer()
 
-    def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> Diagnosis:
+    def diagnose(self, X: TableLike, y: TableLike, loss: LossLike = None) -> "Diagnosis":
         """Measure each dense layer on up to 4,096 rows, and name what would hamper training.
 
         Before the first fit with `standardize=True`, it measures with the scales of these rows.

@@ -70,7 +70,7 @@ class Diagnosis:
         notes = [f"- {finding.problem} {finding.remedy}" for finding in self.findings]
         return "\n".join([*lines, "", *(notes or ["Nothing found."])])
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":
         """Draw each layer's gradient, and its dead and saturated units.
 
         Returns

@@ -53,8 +53,8 @@ class Explanation:
         *,
         output: Any = None,
         max_columns: int = 12,
-        axes: Axes | None = None,
-    ) -> Axes:
+        axes: "Axes | None" = None,
+    ) -> "Axes":
         """Draw how one prediction comes about, or each column's parts over all rows.
 
         Parameters
