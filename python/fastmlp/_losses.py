@@ -120,7 +120,7 @@ class Poisson(Loss):
     expects = "counts that are not negative, for the Poisson loss"
 
     def lowest(self, y: Floats) -> Floats:
-        return y - y * np.log(np.where(y > 0, y, 1))
+        return np.asarray(y - y * np.log(np.where(y > 0, y, 1)))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Checks of scalar arguments. Each error names the argument, what was expected and what came."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -54,7 +54,7 @@ def settle(settings: object, **fields: Any) -> None:
     settings.__dict__.update(fields)
 
 
-def place(index: Sequence[Any]) -> str:
+def place(index: Collection[Any]) -> str:
     """A cell's index in words."""
     names = ("row", "column") if len(index) <= 2 else ("index",) * len(index)
     return (

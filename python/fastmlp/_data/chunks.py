@@ -32,8 +32,8 @@ def block_shuffled(subset: Subset, batch_size: int) -> Iterator[Chunk]:
     # Of every `n_chunks` neighbouring blocks, each chunk gets one.
     random = np.random.default_rng([engine.seed, engine.epoch])
     neighbours = np.arange(-(-n_blocks // n_chunks) * n_chunks).reshape(-1, n_chunks)
-    blocks = random.permutation(random.permuted(neighbours, axis=1))
-    blocks = blocks.T[n_blocks > blocks.T]
+    dealt = random.permutation(random.permuted(neighbours, axis=1)).T
+    blocks = dealt[dealt < n_blocks]
 
     waiting: Indices = np.empty(0, np.int64)
     done = taken = 0

@@ -52,7 +52,7 @@ class _Moments:
         """The deviation. A column that varies by rounding at most has only its size to go by."""
         limits, size = np.finfo(dtype), abs(self.mean)
         scale = np.where(self.deviation > limits.eps * size, self.deviation, size)
-        return np.where(scale > limits.tiny, scale, 1.0)
+        return np.asarray(np.where(scale > limits.tiny, scale, 1.0))
 
 
 def lacks_scales(engine: Engine) -> bool:

@@ -58,7 +58,7 @@ class DeviceArray:
         _core.wait_for_default_stream(gpu)
         _core.relabel_dlpack(capsule, (_CPU, 0))
         try:
-            layout = np.from_dlpack(_OnHost(capsule))  # type: ignore[arg-type]
+            layout = np.from_dlpack(_OnHost(capsule))  # type: ignore[call-overload]
         except (BufferError, RuntimeError) as error:
             raise ValueError(f"{name} must have a dtype that NumPy has: {error}") from None
         finally:

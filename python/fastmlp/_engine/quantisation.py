@@ -63,7 +63,7 @@ def _sampled_inputs(engine: Engine, nodes: list[Node], X: Inputs) -> list[Floats
     """What enters each node, for as many of the rows as a modest amount of memory holds."""
     rows, width = X.shape[0], sum(node.inputs for node in nodes)
     count = min(rows, int(np.clip(_SAMPLED_CELLS // max(width, 1), *_SAMPLED_ROWS)))
-    chosen = np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
+    chosen = np.sort(np.random.default_rng(0).choice(rows, count, replace=False).astype(np.int64))
     sample = X.take(chosen) if isinstance(X, SparseRows) else X[chosen]
     taps = [(Tap(node.spec_index, True), node.inputs) for node in nodes if node.spec_index > 0]
     values = tap_values(engine, sample, taps) if taps else []

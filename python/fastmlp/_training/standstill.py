@@ -80,6 +80,6 @@ def _has_wrong_gradient(data: Subset) -> bool:
         shift = step * (abs(outputs).max() or 1) / abs(gradient).max() * gradient
         with np.errstate(all="ignore"):
             change = loss(outputs + shift, y, weights)[0] - loss(outputs - shift, y, weights)[0]
-        return not np.isfinite(change) or 0.5 < change / (2 * np.sum(shift * gradient)) < 2
+        return not np.isfinite(change) or bool(0.5 < change / (2 * np.sum(shift * gradient)) < 2)
 
     return not any(map(agrees, (1e-3, 1e-7)))  # the long step for noise, the short one for kinks

@@ -82,7 +82,7 @@ def _module(value: Value) -> Any:
             return _holding(norm, frozen, weight=scale, bias=shift)
         case op.BatchNorm(epsilon, momentum, frozen, scale, shift, mean, variance):
             norm = nn.BatchNorm1d(value.width, epsilon, momentum, **blank)
-            running = {"running_mean": mean, "running_var": variance}
+            running: dict[str, Any] = {"running_mean": mean, "running_var": variance}
             running["num_batches_tracked"] = np.array(0)
             return _holding(norm, frozen, weight=scale, bias=shift, **running)
         case op.Lookup(table, frozen):

@@ -71,7 +71,7 @@ class Training:
         task, train, features = self.context.task, self.rows.train, key.features
         entities = key.entities[train]
         score, information = (
-            sums_by(entities, cells, entities.max() + 1) for cells in task.residuals(z, train)
+            sums_by(entities, cells, int(entities.max()) + 1) for cells in task.residuals(z, train)
         )
         names, first, counts = np.unique(entities, return_index=True, return_counts=True)
         stored = counts >= _min_rows(self.rows, key)
@@ -167,7 +167,7 @@ def _blend_for_known(training: Training, key: Key, by_row: Trained) -> Known:
     prior = VarianceComponents.estimate(entities[train], score[train], information[train]).prior
 
     def of_other_rows(cells: Floats) -> Floats:
-        sums = sums_by(entities[train], cells[train], entities.max() + 1)[entities[held]]
+        sums = sums_by(entities[train], cells[train], int(entities.max()) + 1)[entities[held]]
         return np.asarray(sums - (held < len(train))[:, None] * cells[held])
 
     effects = task.effect(of_other_rows(score) / (of_other_rows(information) + prior))

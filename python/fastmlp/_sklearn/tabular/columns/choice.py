@@ -1,6 +1,7 @@
 """Decides, from the whole of a column, how it is to be read."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,14 @@ from fastmlp._sklearn.tabular.columns.readers.text import with_ngrams
 from fastmlp._sklearn.tabular.columns.readers.vectors import held_vectors, try_vectors
 
 # The first that reads every cell is chosen.
-_TRIALS = (try_durations, try_plain_numbers, try_bands, try_quantities, try_dates, try_vectors)
+_TRIALS: tuple[Callable[[Survey], Trial[Any] | None], ...] = (
+    try_durations,
+    try_plain_numbers,
+    try_bands,
+    try_quantities,
+    try_dates,
+    try_vectors,
+)
 
 
 class Choice(NamedTuple):

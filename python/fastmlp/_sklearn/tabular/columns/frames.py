@@ -117,7 +117,7 @@ def _from_array(X: TableLike) -> RawTable:
         raise TypeError(
             "X must be dense, got a sparse matrix. The MLP estimators take sparse input"
         )
-    array = np.array(X, object) if isinstance(X, list | tuple) else X
+    array: Any = np.array(X, object) if isinstance(X, list | tuple) else X
     array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
     if array.ndim != 2:
         raise ValueError(

@@ -135,7 +135,7 @@ class Classification(Task):
         return (self.y[rows, None] == np.arange(self.outputs)) - chances, chances * (1 - chances)
 
     def imitation(self, z: Floats, rows: Indices, lean: float) -> Task:
-        truth = self.y[rows, None] == np.arange(self.outputs)
+        truth = np.equal(self.y[rows, None], np.arange(self.outputs)).astype(z.dtype)
         taught = softmax(z / _Imitation.temperature, axis=1)
         return _Imitation(*self._leaning(taught, truth, rows, lean))
 

@@ -143,7 +143,7 @@ class Explaining:
     def _thinned(self, rows: Floats, count: int) -> Floats:
         if len(rows) <= count:
             return rows
-        return rows.take(evenly_by_output(self._explained_outputs(rows), count), axis=0)
+        return np.asarray(rows[evenly_by_output(self._explained_outputs(rows), count)])
 
     def _parts(self, encoded: Floats, background: Floats, evaluations: int) -> Floats:
         """(rows, columns, outputs). A column that is not used has no part."""

@@ -137,8 +137,9 @@ def _draw_steps(axes: Axes, parts: Floats, base: float) -> None:
         offset: dict[str, Any] = {"xytext": (4, 0), "textcoords": "offset points"}
         axes.annotate(_figure(part, "+"), (right, line), va="center", size=9, **offset)
     axes.axvline(base, color=_NEUTRAL, linestyle=":", linewidth=1, zorder=0)
-    axes.axvline(ends[0], color="black", linewidth=1, zorder=0)
-    axes.set_title(f"from the base, {_figure(base)} (dotted), to {_figure(ends[0])}", size=11)
+    result = float(ends[0])
+    axes.axvline(result, color="black", linewidth=1, zorder=0)
+    axes.set_title(f"from the base, {_figure(base)} (dotted), to {_figure(result)}", size=11)
     axes.use_sticky_edges = False
     axes.margins(x=0.15)
 

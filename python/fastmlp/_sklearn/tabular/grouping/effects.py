@@ -28,7 +28,7 @@ class VarianceComponents(NamedTuple):
         entities = by_value(entities)
 
         def pairs(cells: Floats) -> Floats:
-            count = entities.max() + 1
+            count = int(entities.max()) + 1
             sums, squares = (sums_by(entities, terms, count) for terms in (cells, cells**2))
             return np.asarray(sums**2 - squares)
 

@@ -126,4 +126,6 @@ class _Search:
 def _repeats(entities: Indices) -> bool:
     counts = np.bincount(entities)
     several = counts[counts > 1]
-    return len(several) >= _MIN_ENTITIES and several.sum() >= _MIN_REPEATED_FRACTION * len(entities)
+    return len(several) >= _MIN_ENTITIES and int(several.sum()) >= _MIN_REPEATED_FRACTION * len(
+        entities
+    )

@@ -50,4 +50,4 @@ def _outweigh_the_rest(deviations: Floats, rows: list[int]) -> bool:
 def _set_apart(X: Floats, rows: Indices) -> bool:
     """Whether several rows nearly have a range of some feature to themselves."""
     inside = (X[rows].min(axis=0) <= X) & (X[rows].max(axis=0) >= X)
-    return len(rows) >= 3 and inside.sum(axis=0).min() <= 3 * len(rows)
+    return len(rows) >= 3 and int(inside.sum(axis=0).min()) <= 3 * len(rows)
