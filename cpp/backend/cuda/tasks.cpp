@@ -7,18 +7,12 @@
 namespace fastmlp::cuda {
 namespace {
 
-Index knob(const char* name, Index otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : otherwise;
-}
-
-// Measured on an H100, which has 132 multiprocessors and runs two blocks on each.
-const Index kBusyBlocks = knob("K_BUSY", 256);
-const Index kTileJobs = knob("K_TILEJOBS", 128);
-const Index kMostWeightsByRows = knob("K_BYROWS", 1 << 16);
-const Index kLibraryFromMultiplyAdds = knob("K_LIB", 1 << 26);
-constexpr Index kLibraryFromSide = 32;
-const Index kLeastGroupQuads = knob("K_GQ", 2);
+// Reasoned for an H100, whose 132 multiprocessors run two blocks each. None has been measured.
+constexpr Index kBusyBlocks = 256;
+constexpr Index kTileJobs = 128;               // of one product, since a wave has several
+constexpr Index kMostWeightsByRows = 1 << 16;  // every block reads them all
+constexpr Index kLibraryFromMultiplyAdds = 1 << 26, kLibraryFromSide = 32;
+constexpr Index kLeastGroupQuads = 2;
 constexpr Index kMostJobRows = 64, kMostPartsBytes = 64 << 20, kMostParts = 64;
 constexpr int kLogThreads = std::countr_zero(unsigned{kThreads});
 constexpr int kMostLogGroups = std::min(6, kLogThreads);
