@@ -1,7 +1,5 @@
 """The MLP estimators in ONNX and in C, and pipelines of all four through skl2onnx."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,11 +134,10 @@ def test_changing_the_import_leaves_a_pipelines_export_as_it_was(to_onnx, name, 
 
 
 def test_a_pipeline_may_end_in_a_tabular_estimator(to_onnx):
-    frame = pd.DataFrame({"size (m²)": X[:, 1], "town": np.where(X[:, 0] > 0, "Ely", "Rye")})
-    # skl2onnx respells the names of inputs.
-    feeds = {re.sub(r"\W", "_", name): frame[[name]].to_numpy() for name in frame}
+    frame = pd.DataFrame({"size in m²": X[:, 1], "town": np.where(X[:, 0] > 0, "Ely", "Rye")})
+    feeds = {name: frame[[name]].to_numpy() for name in frame}
     prepare = make_column_transformer(
-        (StandardScaler(), ["size (m²)"]), (OneHotEncoder(), ["town"])
+        (StandardScaler(), ["size in m²"]), (OneHotEncoder(), ["town"])
     )
     regressor = make_pipeline(prepare, fm.TabularRegressor(effort=0.02, compact=False)).fit(
         frame, Y
@@ -152,7 +149,7 @@ def test_a_pipeline_may_end_in_a_tabular_estimator(to_onnx):
         frame, LABELS["text"]
     )
     results = in_onnx(
-        to_onnx(classifier, frame[["town", "size (m²)"]], options={"zipmap": False}), feeds
+        to_onnx(classifier, frame[["town", "size in m²"]], options={"zipmap": False}), feeds
     )
     assert_close(results["probabilities"], classifier.predict_proba(frame), "float32")
     np.testing.assert_array_equal(results["label"], classifier.predict(frame))
